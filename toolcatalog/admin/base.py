@@ -1,0 +1,43 @@
+"""What the screens that edit the catalog share, and what those that show records share."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import messages
+from django.http import HttpRequest
+
+from toolcatalog.runtime import snapshot
+
+if TYPE_CHECKING:  # Unfold has no type annotations
+    from django.contrib.admin import ModelAdmin as DjangoAdmin
+    from django.contrib.admin import TabularInline as DjangoInline
+
+    ModelAdmin = DjangoAdmin[Any]
+    TabularInline = DjangoInline[Any, Any]
+else:
+    from unfold.admin import ModelAdmin, TabularInline
+
+__all__ = ["CatalogAdmin", "ModelAdmin", "ReadOnlyAdmin", "TabularInline"]
+
+
+class CatalogAdmin(ModelAdmin):
+    warn_unsaved_form = True
+
+    def save_related(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        """Points out what the saved catalog allows, but an operator should know of."""
+        super().save_related(request, *args, **kwargs)
+        saved = snapshot.load()
+        for line in [*saved.all_faults(), *saved.advice()]:
+            messages.warning(request, str(line))
+
+
+class ReadOnlyAdmin(ModelAdmin):
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: object = None) -> bool:
+        return False

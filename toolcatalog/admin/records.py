@@ -1,0 +1,93 @@
+"""The audit trail's screens, which no one can write through."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+from unfold.decorators import display
+
+from toolcatalog.admin.base import ReadOnlyAdmin
+from toolcatalog.calls import EXPLAINED, Status
+from toolcatalog.models import RUNNING, BreakerEvent, ToolCall, Turn
+
+STATUS_COLOURS = {
+    **{status.value: "warning" if status in EXPLAINED else "danger" for status in Status},
+    **{"ok": "success", "completed": "success", "failed": "danger", RUNNING: "info"},
+    **{"cancelled": "", "stopped": ""},
+}
+#: Columns that can be megabytes long, which a list has no use for.
+CONTENTS = {ToolCall: ("asked", "result", "told"), Turn: ("answer",)}
+
+
+class RecordAdmin(ReadOnlyAdmin):
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer(*CONTENTS[self.model])
+
+    @display(label=STATUS_COLOURS, description="status", ordering="status")  # type: ignore[untyped-decorator]
+    def outcome(self, record: ToolCall | Turn) -> str:
+        return record.status
+
+
+@admin.register(ToolCall)
+class ToolCallAdmin(RecordAdmin):
+    list_display = ["started_at", "tool", "outcome", "username", "duration_ms", "started_by"]
+    list_filter = ["status", "read_only", "outcome_unknown"]
+    search_fields = ["=trace_id", "=conversation", "=tool", "=username"]
+    search_help_text = "A tool, user, trace id or conversation"
+    fieldsets = [
+        (
+            None,
+            {
+                "fields": [
+                    ("tool", "outcome", "username"),
+                    ("started_at", "queued_ms", "duration_ms"),
+                ]
+            },
+        ),
+        ("Contents", {"fields": ["asked", "arguments", "result", "told", "error"]}),
+        (
+            "Circumstances",
+            {
+                "fields": [
+                    ("read_only", "sent", "outcome_unknown"),
+                    ("assistant", "started_by", "tool_version"),
+                    ("id", "turn", "conversation"),
+                    ("served_by", "idempotency_key"),
+                ]
+            },
+        ),
+    ]
+
+    def turn(self, call: ToolCall) -> str:
+        url = reverse("admin:toolcatalog_turn_change", args=[call.trace_id])
+        return format_html('<a class="text-primary-600" href="{}">{}</a>', url, call.trace_id)
+
+
+@admin.register(Turn)
+class TurnAdmin(RecordAdmin):
+    list_display = ["started_at", "username", "assistant", "outcome", "duration_ms", "calls"]
+    list_filter = ["status"]
+    search_fields = ["=id", "=conversation", "=username"]
+    search_help_text = "A user, trace id or conversation"
+    fields = [
+        ("username", "assistant", "outcome"),
+        ("started_at", "duration_ms", "calls"),
+        *("question", "answer", "error"),
+        ("model", "prompt_version"),
+        ("prompt_tokens", "completion_tokens"),
+        ("id", "conversation"),
+    ]
+
+    def calls(self, turn: Turn) -> str:
+        url = reverse("admin:toolcatalog_toolcall_changelist", query={"trace_id": turn.id})
+        return format_html('<a class="text-primary-600" href="{}">Its calls</a>', url)
+
+
+@admin.register(BreakerEvent)
+class BreakerEventAdmin(ReadOnlyAdmin):
+    list_display = ["at", "tool", "change", "affects", "reason"]
+    list_filter = ["change"]
+    search_fields = ["tool"]

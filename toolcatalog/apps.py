@@ -1,0 +1,22 @@
+"""Registers the app, and has every edit of a tool announce itself to the workers."""
+
+from django.apps import AppConfig
+from django.db.models import Model
+from django.db.models.signals import post_delete, post_save
+
+
+def announce_edits(*models: type[Model]) -> None:
+    from toolcatalog.models import Revision
+
+    for model in models:
+        post_save.connect(Revision.advance, model)
+        post_delete.connect(Revision.advance, model)
+
+
+class ToolcatalogConfig(AppConfig):
+    name = "toolcatalog"
+    verbose_name = "Tools"
+    default = True
+
+    def ready(self) -> None:
+        announce_edits(*map(self.get_model, ("Tool", "Dependency", "Credential")))

@@ -1,0 +1,1 @@
+"""Writing the records, and reading them out."""

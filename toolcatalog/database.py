@@ -1,0 +1,69 @@
+"""Database reads from the event loop, and plain SQL for the statements that every turn runs.
+
+Django's async ORM queues on one thread that any slow view can hold, and building a query costs
+the ORM more than running it costs the database. So a turn uses neither.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, TypeVarTuple
+
+from django.db import Error, connection
+from django.db.backends.utils import CursorWrapper
+from django.db.models import Model
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+READER_THREADS = 4
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(READER_THREADS, "reader")
+
+    def run(self, read: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
+        def guarded() -> T:
+            try:
+                return read(*arguments)
+            except Error:
+                connection.close()  # the next read opens a new one
+                raise
+
+        return asyncio.get_running_loop().run_in_executor(self._threads, guarded)
+
+
+def select(sql: str, *values: Any) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, values)
+        rows: list[tuple[Any, ...]] = cursor.fetchall()
+        return rows
+
+
+def insert(cursor: CursorWrapper, model: type[Model], row: dict[str, Any], suffix: str = "") -> int:
+    """Inserts one row, and says how many rows that changed."""
+    cursor.execute(_insert_sql(model, tuple(row), suffix), tuple(row.values()))
+    return int(cursor.rowcount)
+
+
+def update(cursor: CursorWrapper, model: type[Model], pk: str | int, row: dict[str, Any]) -> None:
+    cursor.execute(_update_sql(model, tuple(row)), (*row.values(), pk))
+
+
+def overwriting(columns: Iterable[str]) -> str:
+    """The suffix with which `insert` rewrites these columns of a row that is already there."""
+    return "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in columns)
+
+
+@cache
+def _insert_sql(model: type[Model], columns: tuple[str, ...], suffix: str) -> str:
+    places = ", ".join(["%s"] * len(columns))
+    return f"INSERT INTO {model._meta.db_table} ({', '.join(columns)}) VALUES ({places}) {suffix}"
+
+
+@cache
+def _update_sql(model: type[Model], columns: tuple[str, ...]) -> str:
+    changes = ", ".join(f"{column} = %s" for column in columns)
+    return f"UPDATE {model._meta.db_table} SET {changes} WHERE id = %s"

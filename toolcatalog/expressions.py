@@ -1,0 +1,96 @@
+"""JMESPath expressions over a call's context, which know what they read."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
+
+from toolcatalog.calls import Json, User
+
+#: A name in the context and a key under it. An empty string stands for all of them.
+Path = tuple[str, str]
+
+#: Nodes that evaluate only their first child against the context, and the rest against its value.
+CHAINS = frozenset(
+    {"subexpression", "index_expression", "pipe", "flatten"}
+    | {"projection", "filter_projection", "value_projection"}
+)
+
+
+class Expression:
+    def __init__(self, source: object) -> None:
+        if not isinstance(source, str) or not source.strip():
+            raise ValueError("must be an expression as text, such as user.username.")
+        self.source = source.strip()
+        try:
+            self._compiled = jmespath.compile(self.source)
+            _check_functions(self._compiled.parsed)
+            self._paths = frozenset(_paths(self._compiled.parsed))
+        except (JMESPathError, RecursionError) as error:
+            cause = str(error).partition("\n")[0].rstrip(":")
+            raise ValueError(f"{self.source!r} is not valid JMESPath ({cause}).") from None
+
+    def search(self, context: Json) -> Any:
+        """The expression's value; null where the data has a type that a function cannot take."""
+        try:
+            return self._compiled.search(context)
+        except (JMESPathError, TypeError, ValueError):
+            return None
+
+    def reads(self, root: str, key: str = "") -> bool:
+        return any(r in ("", root) and (not key or k in ("", key)) for r, k in self._paths)
+
+    def check(self, arguments: Collection[str], results: Collection[str]) -> None:
+        """Raises ValueError if the expression names something that the context will not hold."""
+        known = {
+            "user": User.__struct_fields__,
+            "conversation": ("id",),
+            "arguments": arguments,
+            "results": results,
+        }
+        for root, key in sorted(self._paths):
+            if root and root not in known:
+                raise ValueError(
+                    f"{root!r} is unknown. Start with user, conversation, arguments or results, "
+                    "or put a constant in single quotes."
+                )
+            if key and key not in known[root]:
+                choices = ", ".join(sorted(known[root])) or "nothing"
+                raise ValueError(f"{root}.{key} is not available here; {root} holds {choices}.")
+
+
+def _paths(node: Any) -> Iterator[Path]:
+    children = node["children"]
+    if node["type"] == "field":
+        yield node["value"], ""
+    elif node["type"] in ("current", "identity"):
+        yield "", ""
+    elif node["type"] == "subexpression" and children[0]["type"] == "field":
+        yield children[0]["value"], _first_field(children[1])
+    elif node["type"] in CHAINS:
+        yield from _paths(children[0])
+    elif node["type"] != "expref":
+        for child in children:
+            yield from _paths(child)
+
+
+def _first_field(node: Any) -> str:
+    if node["type"] in CHAINS:
+        return _first_field(node["children"][0])
+    return str(node["value"]) if node["type"] == "field" else ""
+
+
+def _check_functions(node: Any) -> None:
+    """JMESPath itself finds a misspelt function only when it first evaluates it."""
+    if node["type"] == "function_expression":
+        name, given = node["value"], len(node["children"])
+        if not (entry := Functions.FUNCTION_TABLE.get(name)):
+            raise JMESPathError(f"there is no function {name}")
+        takes: Any = entry["signature"]
+        if given < len(takes) or (given > len(takes) and not takes[-1].get("variadic")):
+            raise JMESPathError(f"{name} takes {len(takes)} argument(s), not {given}")
+    for child in node["children"]:
+        if isinstance(child, dict):
+            _check_functions(child)

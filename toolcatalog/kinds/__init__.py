@@ -1,0 +1,9 @@
+"""The kinds of tool. To add one, write a `Kind` and name it here."""
+
+from toolcatalog.kinds.base import Clients, Kind
+from toolcatalog.kinds.http import Http
+from toolcatalog.kinds.python import Python
+
+KINDS: dict[str, type[Kind]] = {"http": Http, "python": Python}
+
+__all__ = ["KINDS", "Clients", "Kind"]

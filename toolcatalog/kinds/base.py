@@ -1,0 +1,62 @@
+"""What every kind of tool provides, and what the worker lends it."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import aiohttp
+from msgspec import Struct
+
+from toolcatalog.calls import Json, Result
+from toolcatalog.functions import Invocation
+from toolcatalog.origins import Secret
+
+#: The most of a service's own words that a reason or an error quotes.
+QUOTED_CHARACTERS = 2000
+
+
+class Clients(Struct, frozen=True):
+    http: aiohttp.ClientSession
+    reply_bytes: int
+
+
+def http_session() -> aiohttp.ClientSession:
+    """A session with no limit, timeout or cookies of its own, so that all users can share it."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(),
+    )
+
+
+class Kind(ABC):
+    """One tool's configuration, checked and ready to run."""
+
+    #: The keys that `config` may have.
+    keys: ClassVar[tuple[str, ...]]
+    threaded: ClassVar[bool] = False
+    default_concurrency: ClassVar[int] = 64
+
+    #: The JSON Schema of the parameters.
+    schema: Json
+    #: Used where the operator wrote none.
+    description: str = ""
+
+    @abstractmethod
+    def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
+        """Raises ValidationError, keyed by the field at fault."""
+
+    @abstractmethod
+    async def run(self, invocation: Invocation, clients: Clients) -> Result:
+        """Performs the call. It is cancelled at its deadline, and an exception is an `error`.
+
+        A failure says whether its outcome is unknown; the executor adds the fallback prompt.
+        """
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one storable line."""
+    return storable(f"{type(error).__name__}: {error}")
+
+
+def storable(text: str) -> str:
+    return text[:QUOTED_CHARACTERS].encode(errors="replace").decode()

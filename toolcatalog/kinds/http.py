@@ -1,0 +1,142 @@
+"""A tool that is one HTTP request."""
+
+import re
+
+import aiohttp
+import msgspec
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
+from yarl import URL
+
+from toolcatalog.calls import Json, Result, Status
+from toolcatalog.faults import blaming
+from toolcatalog.functions import Invocation
+from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe
+from toolcatalog.kinds.urls import UrlTemplate
+from toolcatalog.origins import Secret
+
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+WITHOUT_BODY = ("GET", "DELETE")
+#: Statuses under 500 that speak of the service or of our credential, not of this request.
+SERVICE_FAULTS = (401, 408, 429)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+SECRET_NAME = re.compile(r"authorization|cookie|(.*[-_])?(api[-_]?key|token|secret|password)", re.I)
+OUR_HEADERS = ("content-length", "transfer-encoding", "traceparent", "idempotency-key")
+
+
+class Http(Kind):
+    keys = ("method", "url", "headers")
+
+    def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
+        self.schema = schema
+        self._secret = secret
+        with blaming("config", "method: "):
+            self._method = str(config.get("method", "GET")).strip().upper()
+            if self._method not in METHODS:
+                raise ValueError(f"must be one of {', '.join(METHODS)}.")
+        with blaming("config", "url: "):
+            self._url = UrlTemplate(str(config.get("url", "")).strip(), schema["properties"])
+            for name in self._url.query_names - self._url.names:
+                _refuse_secret(name)
+        with blaming("config", "headers: "):
+            self._headers = _checked_headers(config.get("headers") or {})
+        with blaming("credential"):
+            self._headers |= secret.headers_for(self._url.origin) if secret else {}
+
+    async def run(self, invocation: Invocation, clients: Clients) -> Result:
+        arguments = invocation.call.arguments
+        rest = {name: value for name, value in arguments.items() if name not in self._url.names}
+        has_body = self._method not in WITHOUT_BODY
+        try:
+            url = self._url.fill(arguments, {} if has_body else rest)
+        except ValueError as error:
+            return Result(Status.INVALID, str(error))
+        try:
+            async with clients.http.request(
+                self._method,
+                url,
+                headers=self._headers_for(invocation, has_body),
+                data=msgspec.json.encode(rest) if has_body else None,
+                middlewares=(_guard_write if invocation.idempotency_key else _guard_read,),
+            ) as response:
+                return self._judge(response, await _read(response, clients.reply_bytes), clients)
+        except aiohttp.ClientConnectorError as error:
+            return Result(Status.ERROR, error=describe(error))
+        except (aiohttp.ClientError, NotRepeated) as error:
+            return Result(Status.ERROR, error=self._mask(describe(error)), outcome_unknown=True)
+
+    def _headers_for(self, invocation: Invocation, has_body: bool) -> dict[str, str]:
+        span = invocation.call.id[-16:]
+        headers = {"traceparent": f"00-{invocation.context.trace_id}-{span}-01"}
+        if has_body:
+            headers["content-type"] = "application/json"
+        if invocation.idempotency_key:
+            headers["Idempotency-Key"] = invocation.idempotency_key
+        return headers | self._headers
+
+    def _judge(self, response: ClientResponse, body: bytearray, clients: Clients) -> Result:
+        cut = len(body) > clients.reply_bytes
+        text = body[: clients.reply_bytes].decode(response.charset or "utf-8", "replace")
+        text, status = self._mask(text.removeprefix("\ufeff")), response.status
+        if status < 300:
+            return Result(Status.OK, text, cut=cut)
+        said = f"The service answered {status}: {text[:QUOTED_CHARACTERS] or response.reason}"
+        if 400 <= status < 500 and status not in SERVICE_FAULTS:
+            return Result(Status.REFUSED, said)
+        return Result(Status.ERROR, error=said, outcome_unknown=status not in SERVICE_FAULTS)
+
+    def _mask(self, text: str) -> str:
+        return self._secret.mask(text) if self._secret else text
+
+
+class NotRepeated(Exception):
+    """Raised past aiohttp, which would otherwise send another request."""
+
+
+async def _guard_read(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    return _unless_astray(await send(request), may_become_get=request.method == "GET")
+
+
+async def _guard_write(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    try:
+        return _unless_astray(await send(request), may_become_get=False)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise NotRepeated(f"the connection was lost: {error}") from error
+
+
+def _unless_astray(response: ClientResponse, may_become_get: bool) -> ClientResponse:
+    """Lets a redirect through only if it repeats this very request on the same origin."""
+    if response.status in (301, 302, 303, 307, 308):
+        place = response.headers.get("Location") or response.headers.get("URI", "")
+        target = response.url.join(URL(place))
+        same_origin = target.absolute and str(target.origin()) == str(response.url.origin())
+        if not same_origin or not (may_become_get or response.status in (307, 308)):
+            response.close()
+            raise NotRepeated(f"a {response.status} redirect to {target} was not followed")
+    return response
+
+
+async def _read(response: ClientResponse, most: int) -> bytearray:
+    body = bytearray()
+    while len(body) <= most and (chunk := await response.content.readany()):
+        body += chunk
+    return body
+
+
+def _checked_headers(headers: object) -> dict[str, str]:
+    if not isinstance(headers, dict):
+        raise ValueError("must map each header's name to its value.")
+    checked = {str(name).strip().lower(): str(value).strip() for name, value in headers.items()}
+    for name, value in checked.items():
+        if not HEADER_NAME.fullmatch(name) or not value.isprintable():
+            raise ValueError(f"{name!r} must be a plain name with a value of one line.")
+        if name in OUR_HEADERS:
+            raise ValueError(f"{name} is set by the server.")
+        _refuse_secret(name)
+    return checked
+
+
+def _refuse_secret(name: str) -> None:
+    if SECRET_NAME.fullmatch(name):
+        raise ValueError(f"{name} would keep a secret in plain text. Put it in a credential.")

@@ -1,0 +1,101 @@
+"""A tool that is a Python function, run on a thread of its own."""
+
+import asyncio
+import contextvars
+import inspect
+import logging
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from asgiref.sync import async_to_sync
+from django.db import connections
+
+from toolcatalog.calls import Json, Result, Status
+from toolcatalog.faults import blaming
+from toolcatalog.functions import Invocation, ToolRefusal, running
+from toolcatalog.kinds.base import Clients, Kind, describe, storable
+from toolcatalog.kinds.signatures import Function, Signature, functions
+from toolcatalog.origins import Secret
+
+log = logging.getLogger(__name__)
+
+
+class Python(Kind):
+    keys = ("function",)
+    threaded = True
+    default_concurrency = 16
+
+    def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
+        with blaming("config", "function: "):
+            self._function = _find(str(config.get("function", "")).strip())
+            self._signature = Signature(self._function)
+        with blaming("parameters"):
+            if schema["properties"]:
+                raise ValueError("leave this empty: it comes from the function's type hints.")
+        with blaming("credential"):
+            if secret:
+                raise ValueError("a Python tool takes no credential.")
+        self.schema = self._signature.schema
+        self.description = self._signature.description
+
+    async def run(self, invocation: Invocation, clients: Clients) -> Result:
+        try:
+            arguments = self._signature.convert(invocation.call.arguments)
+        except msgspec.ValidationError as error:
+            return Result(Status.INVALID, str(error))
+        done: Future[Result] = Future()
+        unwanted: Future[None] = Future()
+
+        def work() -> None:
+            running.set(invocation)
+            done.set_result(self._perform(arguments, unwanted, clients.reply_bytes))
+
+        # A daemon thread, so that a function that never returns cannot hold up the exit.
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=[work], name="tool", daemon=True).start()
+        invocation.work = asyncio.wrap_future(done)
+        try:
+            return await asyncio.shield(invocation.work)
+        finally:
+            unwanted.set_result(None)
+
+    def _perform(self, arguments: Json, unwanted: Future[None], most: int) -> Result:
+        try:
+            value = self._function(**arguments)
+            if inspect.isawaitable(value):
+                # This also brings the async ORM's queries to this thread, not Django's shared one.
+                value = async_to_sync(_until, force_new_loop=True)(unwanted, value)
+            reply = msgspec.json.encode(value)
+            return Result(Status.OK, reply[:most].decode(errors="ignore"), cut=len(reply) > most)
+        except ToolRefusal as refusal:
+            return Result(Status.REFUSED, storable(str(refusal)))
+        except BaseException as error:  # even SystemExit ends only this call
+            if not unwanted.done():
+                log.exception("python tool raised")
+            return Result(Status.ERROR, error=describe(error), outcome_unknown=True)
+        finally:
+            with suppress(Exception):
+                connections.close_all()
+
+
+async def _until(unwanted: Future[None], awaitable: Any) -> Any:
+    task, loop = asyncio.ensure_future(awaitable), asyncio.get_running_loop()
+
+    def cancel(_: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed, so the task is over
+            loop.call_soon_threadsafe(task.cancel)
+
+    unwanted.add_done_callback(cancel)
+    return await task
+
+
+def _find(name: str) -> Function:
+    known = functions()
+    matches = [dotted for dotted in known if name in (dotted, dotted.rpartition(".")[2])]
+    if len(matches) == 1:
+        return known[matches[0]]
+    choices = ", ".join(matches or known) or "none; see TOOLCATALOG_TOOL_MODULES"
+    raise ValueError(f"{name!r} does not name exactly one @tool function. Choices: {choices}.")

@@ -1,0 +1,73 @@
+"""URL templates, whose arguments can fill a path or a query and change nothing else."""
+
+import re
+from collections.abc import Collection
+from urllib.parse import quote, urlencode, urlsplit
+
+from yarl import URL
+
+from toolcatalog.calls import Json, as_text
+from toolcatalog.origins import origin_of
+
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+#: What the operator's own text may hold unescaped.
+URL_SYNTAX = "/%!$&'()*+,;=:@?"
+
+
+class UrlTemplate:
+    def __init__(self, template: str, parameters: Collection[str]) -> None:
+        parts = urlsplit(template)
+        if {"{", "}"} & set(parts.netloc) or template.startswith("{"):
+            raise ValueError("a {parameter} may stand in the path or the query, not in the host.")
+        self.origin = origin_of(template)
+        if parts.fragment:
+            raise ValueError("must not have a #fragment, which is never sent.")
+        if {"{", "}"} & set(PLACEHOLDER.sub("", template)):
+            raise ValueError("has a brace without its partner.")
+        self.names = frozenset(PLACEHOLDER.findall(template))
+        if unknown := sorted(self.names - set(parameters)):
+            raise ValueError(f"{{{unknown[0]}}} is not one of the tool's parameters.")
+        self._segments = [_pieces(segment) for segment in parts.path.split("/")]
+        self._pairs = [_pieces(pair) for pair in parts.query.split("&") if pair]
+        self.query_names = frozenset(pair[0].partition("=")[0] for pair in self._pairs)
+
+    def fill(self, arguments: Json, query: Json) -> URL:
+        """Raises ValueError, in words for the model, if an argument cannot stand in its place."""
+        path = "/".join(_segment(pieces, arguments) for pieces in self._segments)
+        pairs = [_filled(p, arguments) for p in self._pairs if not _missing(p, arguments)]
+        pairs += [
+            urlencode({name: as_text(item)}, quote_via=quote)
+            for name, value in query.items()
+            for item in (value if isinstance(value, list) else [value])
+            if item is not None
+        ]
+        return URL(f"{self.origin}{path}{'?' if pairs else ''}{'&'.join(pairs)}", encoded=True)
+
+
+def _pieces(text: str) -> list[str]:
+    """Escaped text at the even places, parameter names at the odd ones."""
+    split = PLACEHOLDER.split(text)
+    return [piece if n % 2 else quote(piece, safe=URL_SYNTAX) for n, piece in enumerate(split)]
+
+
+def _missing(pieces: list[str], arguments: Json) -> list[str]:
+    return [name for name in pieces[1::2] if arguments.get(name) is None]
+
+
+def _filled(pieces: list[str], arguments: Json) -> str:
+    return "".join(
+        quote(as_text(arguments[piece]), safe="") if n % 2 else piece
+        for n, piece in enumerate(pieces)
+    )
+
+
+def _segment(pieces: list[str], arguments: Json) -> str:
+    if len(pieces) == 1:
+        return pieces[0]
+    if missing := _missing(pieces, arguments):
+        raise ValueError(f"{missing[0]} is required.")
+    segment = _filled(pieces, arguments)
+    # Some servers decode a path before they resolve it, so an escaped "../" is no safer.
+    if not segment or {".", ".."} & set(re.split("%2F|%5C|%3B", segment)):
+        raise ValueError(f"{pieces[1]} must not be empty, or step through a path with . or ..")
+    return segment

@@ -1,0 +1,78 @@
+"""A secret, stored encrypted and tied to the origin that it was entered for."""
+
+from base64 import b64encode
+
+import msgspec
+from cryptography.fernet import Fernet, InvalidToken
+from django.conf import settings
+from django.db import models
+
+from toolcatalog.faults import blaming
+from toolcatalog.models.fields import plain_name
+from toolcatalog.origins import Secret, origin_of
+
+
+class Credential(models.Model):
+    class Kind(models.TextChoices):
+        BEARER = "bearer", "Bearer token"
+        HEADER = "header", "Named header"
+        BASIC = "basic", "User name and password"
+
+    name = models.CharField(max_length=64, unique=True, validators=[plain_name])
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.BEARER)
+    origin = models.CharField(
+        max_length=255, help_text="The only place it is ever sent, such as https://shop.example."
+    )
+    header = models.CharField(
+        max_length=64, blank=True, validators=[plain_name], help_text="Such as X-Api-Key."
+    )
+    username = models.CharField(max_length=255, blank=True)
+    sealed = models.TextField(editable=False, blank=True)
+    #: The `${CATALOG_…}` variable that the secret came from, for an export to name again.
+    variable = models.CharField(max_length=128, editable=False, blank=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def enter(self, secret: str) -> None:
+        """Stores the secret for the origin that the row has now."""
+        with blaming("origin"):
+            origin = origin_of(self.origin)
+        with blaming("secret"):
+            if not secret.isprintable():
+                raise ValueError("must be a single line of text.")
+        self.sealed = _cipher().encrypt(msgspec.json.encode([origin, secret])).decode()
+
+    def clean(self) -> None:
+        with blaming("origin"):
+            self.origin = origin_of(self.origin)
+        for field, kind in (("header", self.Kind.HEADER), ("username", self.Kind.BASIC)):
+            with blaming(field):
+                if bool(getattr(self, field)) != (self.kind == kind):
+                    raise ValueError(f"is needed for the kind {kind.value}, and only for that.")
+        with blaming("secret"):
+            self.reveal()
+
+    def reveal(self) -> Secret:
+        """Raises ValueError if there is no secret for this origin."""
+        if not self.sealed:
+            raise ValueError("is required.")
+        try:
+            origin, secret = msgspec.json.decode(_cipher().decrypt(self.sealed))
+        except InvalidToken:
+            raise ValueError(f"enter {self.name}'s secret again: the key has changed.") from None
+        if origin != self.origin:
+            raise ValueError(f"enter {self.name}'s secret again: it was entered for {origin}.")
+        if self.kind == self.Kind.HEADER:
+            return Secret(self.name, origin, self.header.lower(), secret, (secret,))
+        if self.kind == self.Kind.BEARER:
+            return Secret.bearer(self.name, origin, secret)
+        pair = b64encode(f"{self.username}:{secret}".encode()).decode()
+        return Secret(self.name, origin, "authorization", f"Basic {pair}", (pair, secret))
+
+
+def _cipher() -> Fernet:
+    return Fernet(settings.TOOLCATALOG_CREDENTIAL_KEY)

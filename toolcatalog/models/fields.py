@@ -1,0 +1,30 @@
+"""Fields that several of the catalog's models share."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+
+LONGEST_TIMEOUT_MS = 3_600_000
+
+plain_name = RegexValidator(r"^[A-Za-z0-9_-]+\Z", "Use only letters, digits, _ and -.")
+
+
+def between(least: int, most: int) -> list[Any]:
+    return [MinValueValidator(least), MaxValueValidator(most)]
+
+
+def group_names(value: object) -> None:
+    if not isinstance(value, list) or not all(isinstance(name, str) and name for name in value):
+        raise ValidationError("Must be a list of group names.")
+
+
+def groups_field() -> models.JSONField:
+    # Names, not a relation: deleting a group must close what it guarded, not open it to all.
+    return models.JSONField(
+        default=list,
+        blank=True,
+        validators=[group_names],
+        help_text="Only members of these groups may use it. With none, anyone signed in may.",
+    )

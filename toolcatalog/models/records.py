@@ -1,0 +1,120 @@
+"""The audit trail. A record copies its labels, so it outlives its user, tool and conversation."""
+
+from django.db import models
+
+from toolcatalog.calls import Status
+
+#: The status of a write or a turn whose end is not yet recorded.
+RUNNING = "running"
+
+
+class TurnRecord(models.Model):
+    """What a turn's record and its calls' records have in common."""
+
+    id = models.CharField(primary_key=True, max_length=32)
+    conversation = models.CharField(max_length=32)
+    assistant = models.CharField(max_length=64)
+    user_id = models.BigIntegerField()
+    username = models.CharField(max_length=150)
+    started_at = models.DateTimeField()
+    duration_ms = models.FloatField("duration (ms)", default=0)
+    error = models.TextField(blank=True, help_text="The real cause. Users and models never see it.")
+
+    class Meta:
+        abstract = True
+
+
+class ToolCall(TurnRecord):
+    trace_id = models.CharField(max_length=32, db_index=True)
+    tool = models.CharField(max_length=200)
+    #: Null for a name that the model invented.
+    tool_id = models.BigIntegerField(null=True)
+    tool_version = models.CharField(max_length=16, blank=True)
+    read_only = models.BooleanField(null=True)
+    started_by = models.CharField(max_length=16)
+    status = models.CharField(max_length=16, choices=[(str(s), str(s)) for s in (*Status, RUNNING)])
+    sent = models.BooleanField(help_text="Whether the tool was really tried.")
+    outcome_unknown = models.BooleanField()
+    served_by = models.CharField(
+        max_length=32, blank=True, help_text="The call whose run this one shared."
+    )
+    asked = models.TextField("arguments as the model wrote them", blank=True)
+    arguments = models.TextField("arguments as they ran")
+    result = models.TextField(blank=True)
+    told = models.TextField(
+        "what the model was told", blank=True, help_text="Kept where it differs from the result."
+    )
+    queued_ms = models.FloatField("queued (ms)", default=0)
+    idempotency_key = models.CharField(max_length=32, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(fields=["tool_id", "status"], name="calls_by_tool"),
+            models.Index(
+                fields=["conversation"], name="writes", condition=models.Q(read_only=False)
+            ),
+            models.Index(fields=["id"], name="running_calls", condition=models.Q(status=RUNNING)),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool} for {self.username}"
+
+
+class Turn(TurnRecord):
+    """One question and its answer. The id is the trace id of its calls and log lines.
+
+    While it runs, the row is also the lease on its conversation.
+    """
+
+    STATUSES = ("completed", "stopped", "timeout", "failed", "interrupted", RUNNING)
+
+    message_id = models.CharField(max_length=128)
+    status = models.CharField(max_length=16, choices=[(status, status) for status in STATUSES])
+    question = models.TextField()
+    answer = models.TextField(blank=True)
+    model = models.CharField(max_length=255)
+    prompt_version = models.CharField(max_length=16)
+    prompt_tokens = models.PositiveBigIntegerField(default=0)
+    completion_tokens = models.PositiveBigIntegerField(default=0)
+    #: In seconds since the epoch.
+    lease_until = models.FloatField(editable=False)
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = ["view"]
+        constraints = [
+            models.UniqueConstraint(fields=["conversation", "message_id"], name="a_message_once"),
+            models.UniqueConstraint(
+                fields=["conversation"],
+                name="one_turn_at_a_time",
+                condition=models.Q(status=RUNNING),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Turn {self.id}"
+
+
+class BreakerEvent(models.Model):
+    """A tool passing its threshold, or being restored."""
+
+    class Change(models.TextChoices):
+        DISABLED = "disabled"
+        ALERTED = "alerted", "Past its threshold, left on"
+        RESTORED = "restored"
+
+    at = models.DateTimeField(auto_now_add=True)
+    tool = models.CharField(max_length=64)
+    change = models.CharField(max_length=16, choices=Change)
+    affects = models.TextField(help_text="Everyone, or the user for whom alone it changed.")
+    reason = models.TextField()
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = ["view"]
+        verbose_name = "disabling"
+
+    def __str__(self) -> str:
+        return f"{self.tool} {self.change}"

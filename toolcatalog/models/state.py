@@ -1,0 +1,49 @@
+"""What workers share through the database while they run."""
+
+from django.db import models
+
+from toolcatalog.calls import new_id
+from toolcatalog.models.tool import Tool
+
+
+class Revision(models.Model):
+    """One row, whose stamp changes with every edit of the catalog."""
+
+    stamp = models.CharField(max_length=32)
+
+    def __str__(self) -> str:
+        return self.stamp
+
+    @classmethod
+    def advance(cls, **_signal: object) -> None:
+        if not cls.objects.filter(pk=1).update(stamp=new_id()):
+            cls.objects.create(pk=1, stamp=new_id())
+
+
+class Outage(models.Model):
+    """A tool that is past its threshold. The row goes when the tool is restored."""
+
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="outages")
+    #: 0 when the tool is disabled for everyone.
+    user_id = models.BigIntegerField()
+    #: When a trial is due, in seconds since the epoch.
+    until = models.FloatField()
+    pause_s = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("tool", "user_id", name="one_outage_per_scope")]
+
+    def __str__(self) -> str:
+        return f"outage of {self.tool}"
+
+
+class Lock(models.Model):
+    """A `lock_key` that is held."""
+
+    key = models.CharField(primary_key=True, max_length=64)
+    holder = models.CharField(max_length=32)
+    #: In seconds since the epoch. A living holder keeps moving it.
+    expires = models.FloatField()
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,0 +1,213 @@
+"""A tool and its dependencies, as operators edit them."""
+
+from hashlib import sha256
+
+import msgspec
+from django.db import models
+
+from toolcatalog.calls import Json
+from toolcatalog.expressions import Expression
+from toolcatalog.faults import blaming
+from toolcatalog.kinds import KINDS, Kind
+from toolcatalog.models.credential import Credential
+from toolcatalog.models.fields import LONGEST_TIMEOUT_MS, between, groups_field, plain_name
+from toolcatalog.parameters import Parameters, checked_schema
+from toolcatalog.spec import DEFAULT_FALLBACK, Recovery, Spec, Thresholds
+
+USUAL = Thresholds()
+
+
+class Tool(models.Model):
+    name = models.CharField(
+        max_length=64,
+        unique=True,
+        validators=[plain_name],
+        help_text="What the model calls it, such as get_order.",
+    )
+    description = models.TextField(
+        blank=True,
+        help_text="Tells the model when to use it. A Python tool defaults to its docstring.",
+    )
+    enabled = models.BooleanField(
+        default=True, help_text="Your own switch. Nothing automatic ever changes it."
+    )
+    groups = groups_field()
+    kind = models.CharField(max_length=16, choices=[(k, k) for k in KINDS], default="http")
+    config = models.JSONField(default=dict, blank=True)
+    credential = models.ForeignKey(Credential, models.PROTECT, null=True, blank=True)
+    parameters = models.JSONField(
+        default=dict,
+        blank=True,
+        help_text='A JSON Schema, such as {"properties": {"order_id": {"type": "string"}}}. '
+        "Leave it empty for a Python tool.",
+    )
+    bindings = models.JSONField(
+        default=dict,
+        blank=True,
+        help_text="Parameters that the server fills and the model never sees, such as "
+        '{"user": "user.username", "customer": "results.get_profile.id"}.',
+    )
+
+    read_only = models.BooleanField(
+        default=False, help_text="It changes nothing, so it may start early and be cancelled."
+    )
+    parallelizable = models.BooleanField(
+        null=True, blank=True, help_text="Whether it may run beside a message's other calls."
+    )
+    lock_key = models.CharField(
+        max_length=255,
+        blank=True,
+        help_text="Calls with the same key never overlap. For example arguments.order_id.",
+    )
+    max_concurrency = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=between(1, 10_000),
+        help_text="Calls at once, over all users. Empty means 64, or 16 for a Python tool.",
+    )
+    timeout_ms = models.PositiveIntegerField(
+        "timeout (ms)", default=10_000, validators=between(1, LONGEST_TIMEOUT_MS)
+    )
+    max_result_bytes = models.PositiveIntegerField(
+        default=32_000,
+        validators=between(200, 5_000_000),
+        help_text="The model gets this much of a reply, and is told if there was more.",
+    )
+    fallback_prompt = models.TextField(
+        blank=True,
+        help_text=f"What the model is told when the tool fails. Empty means: {DEFAULT_FALLBACK}",
+    )
+
+    min_failures = models.PositiveIntegerField(
+        default=USUAL.min_failures,
+        validators=between(1, 10_000),
+        help_text="This many in a row disable the tool, as do this many past a percentage below.",
+    )
+    timeout_percent = models.PositiveIntegerField(
+        default=USUAL.timeout_percent, validators=between(0, 100)
+    )
+    failure_percent = models.PositiveIntegerField(
+        default=USUAL.failure_percent,
+        validators=between(0, 100),
+        help_text="Timeouts and errors together.",
+    )
+    window_s = models.PositiveIntegerField(
+        "window (s)", default=USUAL.window_s, validators=between(1, 3600)
+    )
+    min_users = models.PositiveIntegerField(
+        default=USUAL.min_users,
+        validators=between(1, 10_000),
+        help_text="While fewer users than this see failures, it is disabled for them alone.",
+    )
+    pause_s = models.PositiveIntegerField(
+        "pause (s)",
+        default=USUAL.pause_s,
+        validators=between(1, 86_400),
+        help_text="Until a trial call. It doubles after each failed trial, up to 10 minutes.",
+    )
+    recovery = models.CharField(
+        max_length=16,
+        default=USUAL.recovery.value,
+        choices=[
+            (Recovery.AUTO.value, "Comes back after a trial call succeeds"),
+            (Recovery.MANUAL.value, "Stays disabled until an operator restores it"),
+            (Recovery.ALERT_ONLY.value, "Is never disabled; only record and log it"),
+        ],
+    )
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def compile(self) -> Spec:
+        """The tool by itself, not yet linked to its prerequisites. Raises ValidationError."""
+        kind = self._kind()
+        with blaming("description"):
+            if not (description := self.description.strip() or kind.description):
+                raise ValueError("is required: the model chooses a tool by it.")
+        with blaming("bindings"):
+            bindings = expressions(self.bindings)
+            if unknown := sorted(bindings.keys() - kind.schema["properties"].keys()):
+                raise ValueError(f"{unknown[0]} is not one of the tool's parameters.")
+        with blaming("parameters"):
+            parameters = Parameters(kind.schema, bindings)
+        with blaming("lock_key"):
+            lock_key = Expression(self.lock_key) if self.lock_key else None
+        return Spec(
+            id=self.pk,
+            name=self.name,
+            version=self._version(kind),
+            description=description,
+            kind=kind,
+            parameters=parameters,
+            bindings=bindings,
+            lock_key=lock_key,
+            enabled=self.enabled,
+            groups=frozenset(self.groups),
+            read_only=self.read_only,
+            parallelizable=self.read_only if self.parallelizable is None else self.parallelizable,
+            timeout_s=self.timeout_ms / 1000,
+            max_concurrency=self.max_concurrency or kind.default_concurrency,
+            max_result_bytes=self.max_result_bytes,
+            fallback=self.fallback,
+            thresholds=msgspec.convert(self, Thresholds, from_attributes=True),
+        )
+
+    @property
+    def fallback(self) -> str:
+        return self.fallback_prompt.strip() or DEFAULT_FALLBACK
+
+    def _kind(self) -> Kind:
+        with blaming("kind"):
+            if not (kind := KINDS.get(self.kind)):
+                raise ValueError(f"must be one of {', '.join(KINDS)}.")
+        with blaming("config"):
+            if not isinstance(self.config, dict):
+                raise ValueError(f"must be a mapping with the keys {', '.join(kind.keys)}.")
+            if unknown := sorted(self.config.keys() - set(kind.keys)):
+                raise ValueError(f"{unknown[0]}: unknown key. It takes {', '.join(kind.keys)}.")
+        with blaming("parameters"):
+            schema = checked_schema(self.parameters)
+        with blaming("credential"):
+            secret = self.credential.reveal() if self.credential else None
+        return kind(self.config, schema, secret)
+
+    def _version(self, kind: Kind) -> str:
+        values = [getattr(self, field.attname) for field in self._meta.fields]
+        return sha256(msgspec.json.encode([values, kind.schema], order="sorted")).hexdigest()[:16]
+
+
+class Dependency(models.Model):
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="dependencies")
+    prerequisite = models.ForeignKey(Tool, models.PROTECT, related_name="dependents")
+    given = models.JSONField(
+        "with",
+        default=dict,
+        blank=True,
+        help_text='Its arguments, such as {"order_id": "arguments.order_id"}.',
+    )
+
+    class Meta:
+        ordering = ["id"]
+        verbose_name_plural = "dependencies"
+        constraints = [
+            models.UniqueConstraint("tool", "prerequisite", name="each_prerequisite_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool} needs {self.prerequisite}"
+
+
+def expressions(sources: Json) -> dict[str, Expression]:
+    """Compiles a mapping from parameter names to JMESPath. Raises ValueError."""
+    if not isinstance(sources, dict):
+        raise ValueError("must map parameter names to expressions.")
+    compiled = {}
+    for name, source in sources.items():
+        try:
+            compiled[name] = Expression(source)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return compiled

@@ -1,0 +1,46 @@
+"""Web origins, and the secret that may be sent to exactly one of them."""
+
+from msgspec import Struct
+from yarl import URL
+
+#: A shorter secret is too likely to be an ordinary word of the reply.
+SHORTEST_MASKED = 8
+
+
+def origin_of(url: str) -> str:
+    """The scheme, host and port of a URL, in one spelling. Raises ValueError."""
+    parsed = URL(url.strip())
+    if parsed.scheme not in ("http", "https") or not parsed.host or " " in parsed.host:
+        raise ValueError("must start with http:// or https:// and a host name.")
+    if parsed.user is not None or parsed.password is not None:
+        raise ValueError("must not hold a user name or password. Put them in a credential.")
+    return str(parsed.origin())
+
+
+class Secret(Struct, frozen=True):
+    """A decrypted credential, as the header that carries it."""
+
+    name: str
+    origin: str
+    header: str
+    value: str
+    #: The spellings in which a service might echo it.
+    plain: tuple[str, ...]
+
+    @classmethod
+    def bearer(cls, name: str, origin: str, token: str) -> "Secret":
+        return cls(name, origin, "authorization", f"Bearer {token}", (token,))
+
+    def __repr__(self) -> str:
+        return f"<Secret {self.name}>"
+
+    def headers_for(self, url: str) -> dict[str, str]:
+        if (origin := origin_of(url)) != self.origin:
+            raise ValueError(f"{self.name} was entered for {self.origin}, not for {origin}.")
+        return {self.header: self.value}
+
+    def mask(self, text: str) -> str:
+        for spelling in self.plain:
+            if len(spelling) >= SHORTEST_MASKED:
+                text = text.replace(spelling, "[secret]")
+        return text

@@ -1,0 +1,75 @@
+"""A tool's JSON Schema: what the model is shown of it, and whether arguments fit it."""
+
+from collections.abc import Collection
+from itertools import islice
+
+import jsonschema_rs
+
+from toolcatalog.calls import Json
+
+MOST_COMPLAINTS = 5
+COMPLAINT_CHARACTERS = 300
+COMBINERS = frozenset({"allOf", "anyOf", "oneOf"})
+
+
+class Parameters:
+    def __init__(self, schema: Json, bound: Collection[str] = ()) -> None:
+        self.names = frozenset(schema["properties"])
+        #: The parameters that the caller supplies, as opposed to a binding.
+        self.free = self.names - frozenset(bound)
+        self.offered = _only(schema, self.free)
+        self._validator = _compile(self.offered)
+
+    def accept(self, arguments: Json) -> Json:
+        """The declared, unbound arguments. Raises ValueError, in words for the model."""
+        kept = {name: value for name, value in arguments.items() if name in self.free}
+        if self._validator.is_valid(kept):
+            return kept
+        errors = islice(self._validator.iter_errors(kept), MOST_COMPLAINTS)
+        raise ValueError("; ".join(map(_complaint, errors)))
+
+
+def checked_schema(schema: object) -> Json:
+    """The schema with its "type" and "properties" spelt out. Raises ValueError."""
+    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        raise ValueError('must be a JSON Schema whose "type" is "object".')
+    full = {"type": "object", "properties": {}} | schema
+    _compile(full)
+    branches = [part for key in COMBINERS for part in full.get(key, ()) if isinstance(part, dict)]
+    for part in [full, *branches]:
+        if "$ref" in part:
+            raise ValueError('list the parameters under "properties", not behind a "$ref".')
+        named = [*part.get("required", ()), *part.get("properties", ())]
+        if missing := [name for name in named if name not in full["properties"]]:
+            raise ValueError(f'{missing[0]} is not under "properties", so it would never be sent.')
+    return full
+
+
+def _compile(schema: Json) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(schema, offline=True)
+    except jsonschema_rs.ValidationError as error:
+        raise ValueError(f"is not a valid JSON Schema: {_complaint(error)}") from None
+    except jsonschema_rs.ReferencingError as error:
+        raise ValueError(f"is not a valid JSON Schema: {error}") from None
+
+
+def _only(schema: Json, names: frozenset[str]) -> Json:
+    """The schema without its other parameters, wherever its top level mentions them."""
+    kept = dict(schema)
+    if "properties" in schema:
+        kept["properties"] = {k: v for k, v in schema["properties"].items() if k in names}
+    if "required" in schema:
+        kept["required"] = [name for name in schema["required"] if name in names]
+    for key in COMBINERS & schema.keys():
+        kept[key] = [_only(p, names) if isinstance(p, dict) else p for p in schema[key]]
+    return kept
+
+
+def _complaint(error: jsonschema_rs.ValidationError) -> str:
+    place = ".".join(map(str, error.instance_path))
+    message = error.message
+    if len(message) > COMPLAINT_CHARACTERS:  # it quotes the value first and the rule last
+        half = COMPLAINT_CHARACTERS // 2
+        message = f"{message[:half]}…{message[-half:]}"
+    return f"{place}: {message}" if place else message

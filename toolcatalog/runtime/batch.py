@@ -1,0 +1,152 @@
+"""Carries out one message's schedule. Every call, whoever asks for it, goes through here."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Protocol
+
+from toolcatalog.audit.log import log_call
+from toolcatalog.audit.metrics import count_call
+from toolcatalog.audit.records import Report, record_call
+from toolcatalog.audit.writer import Job, NotRecorded
+from toolcatalog.calls import Ask, Call, Context, Result, Status
+from toolcatalog.runtime.executor import Attempt
+from toolcatalog.runtime.memory import Memory
+from toolcatalog.runtime.schedule import Action, Answer, Lock, Run, Schedule, Withdraw
+from toolcatalog.runtime.services import Runtime
+from toolcatalog.runtime.steps import Step
+from toolcatalog.spec import DEFAULT_FALLBACK, Spec
+
+#: Each hears of every call once, when it has ended.
+LISTENERS = (count_call, log_call)
+
+
+class Observer(Protocol):
+    def call_started(self, call: Call) -> None: ...
+
+    def call_ended(self, call: Call, result: Result) -> None: ...
+
+
+class Batch:
+    def __init__(
+        self,
+        runtime: Runtime,
+        tools: Mapping[str, Spec],
+        context: Context,
+        memory: Memory,
+        observer: Observer,
+    ) -> None:
+        #: Set when a record could not be written. The turn must then fail.
+        self.failure: NotRecorded | None = None
+        self._runtime = runtime
+        self._context = context
+        self._memory = memory
+        self._observer = observer
+        bar = partial(runtime.executor.bar, user=context.user)
+        self._schedule = Schedule(tools, bar, context, memory, runtime.limits)
+        self._before_write: Job[object] | None = None
+        self._deadline: asyncio.TimerHandle | None = None
+        self._done = asyncio.Event()
+        self._attempts: dict[Step, Attempt] = {}
+        self._locks: dict[Step, asyncio.Task[None]] = {}
+        self._told: dict[Step, str] = {}
+
+    def hear(self, asks: Sequence[Ask]) -> None:
+        """Starts what may start while the message is still streaming."""
+        self._carry_out(self._schedule.hear(asks))
+
+    def close(
+        self, asks: Sequence[Ask], whole: bool, timeout_s: float, before_write: Job[object]
+    ) -> None:
+        """The message has ended. `before_write` stores it, with the row of any write."""
+        self._before_write = before_write
+        why = f"The message's calls were not done within {timeout_s * 1000:.0f} ms."
+        loop = asyncio.get_running_loop()
+        self._deadline = loop.call_later(timeout_s, self.abort, Status.TIMEOUT, why)
+        self._carry_out(self._schedule.close(asks, whole))
+
+    def abort(self, status: Status, why: str, asks: Sequence[Ask] | None = None) -> None:
+        """Ends every unfinished call, including those of `asks` that were not heard yet."""
+        self._carry_out(self._schedule.abort(status, why, asks))
+
+    async def answers(self) -> list[str]:
+        """What the model is told of each of its calls, once all have ended and are recorded."""
+        await self._done.wait()
+        return [self._told[step] for step in self._schedule.model_steps()]
+
+    def _carry_out(self, actions: list[Action]) -> None:
+        for action in actions:
+            match action:
+                case Run(step):
+                    attempt = Attempt(self._context, step.call(), step.tool, self._before_write)
+                    self._attempts[step] = attempt
+                    self._observer.call_started(attempt.call)
+                    self._runtime.tasks.spawn(self._run(step, attempt))
+                case Answer(step, result):
+                    self._unlock(step)
+                    self._runtime.tasks.spawn(self._end(step, step.call(), result))
+                case Lock(step, key):
+                    self._locks[step] = self._runtime.tasks.spawn(self._hold(step, key))
+                case Withdraw(step, result):
+                    self._attempts[step].withdraw(result)
+        if self._schedule.done:
+            self._done.set()
+            if self._deadline:
+                self._deadline.cancel()
+
+    async def _hold(self, step: Step, key: str) -> None:
+        def taken() -> None:
+            self._carry_out(self._schedule.locked(step))
+
+        try:
+            await self._runtime.locks.hold(key, step.id, step.tool.timeout_s, taken)
+        except NotRecorded as failure:
+            self._fail(failure)
+
+    def _unlock(self, step: Step) -> None:
+        if holding := self._locks.pop(step, None):
+            holding.cancel()
+
+    async def _run(self, step: Step, attempt: Attempt) -> None:
+        try:
+            result = await self._runtime.executor.run(attempt)
+        except NotRecorded as failure:
+            result = step.tool.degraded(
+                Status.ERROR, f"Not sent, as it was not recorded: {failure}"
+            )
+            self._fail(failure)
+        attempt.when_idle(partial(self._unlock, step))
+        await self._end(step, attempt.call, result)
+
+    async def _end(self, step: Step, call: Call, result: Result) -> None:
+        report = Report(self._context, call, step.known, result, self._tell(step, result))
+        try:
+            await self._runtime.writer.commit(partial(record_call, report), keep=True)
+            self._told[step] = report.told
+        except NotRecorded as failure:
+            self._fail(failure)
+            result = _withheld(step, result)
+            self._told[step] = result.for_model(0)
+        for listener in LISTENERS:
+            listener(report)
+        self._observer.call_ended(call, result)
+        self._carry_out(self._schedule.ended(step, result))
+
+    def _tell(self, step: Step, result: Result) -> str:
+        if result.status is not Status.OK:
+            return result.for_model(0)
+        if not step.ask or step.void:
+            return ""
+        told = result.for_model(min(step.tool.max_result_bytes, self._memory.result_bytes_left))
+        self._memory.result_bytes_left = max(self._memory.result_bytes_left - len(told.encode()), 0)
+        return told
+
+    def _fail(self, failure: NotRecorded) -> None:
+        self.failure = failure
+        self.abort(Status.CANCELLED, "The database could not be written.")
+
+
+def _withheld(step: Step, result: Result) -> Result:
+    """What stands in for a result that may not be used, because it is not recorded."""
+    wrote = result.sent and not step.tool.read_only
+    return Result(Status.ERROR, DEFAULT_FALLBACK, outcome_unknown=wrote)

@@ -1,0 +1,171 @@
+"""Runs one call: authorise, admit, queue, record a write, send. A failure is a result."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.db.backends.utils import CursorWrapper
+from msgspec.structs import replace
+
+from toolcatalog.audit.records import record_write
+from toolcatalog.audit.writer import Job, Writer
+from toolcatalog.calls import EXPLAINED, Call, Context, Result, Status, User
+from toolcatalog.functions import Invocation
+from toolcatalog.kinds.base import Clients, describe
+from toolcatalog.runtime.outages import Outages
+from toolcatalog.runtime.slots import QueueFull, Slots
+from toolcatalog.runtime.snapshot import Snapshot
+from toolcatalog.runtime.steps import Verdict
+from toolcatalog.spec import Spec
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One call on its way through the executor."""
+
+    context: Context
+    call: Call
+    tool: Spec
+    #: Committed with a write's row, before the write is sent.
+    before_write: Job[object] | None = None
+    #: Work that may go on after the call has ended, such as a thread past its timeout.
+    work: asyncio.Future[Result] | None = None
+    withdrawn: Result | None = None
+    #: The timeout that the call waits under, while it may be interrupted.
+    clock: asyncio.Timeout | None = None
+    queued_ms: float = 0.0
+    #: What the call says about the tool's health, if anything.
+    counts_as: Status | None = None
+
+    def withdraw(self, result: Result) -> None:
+        """Ends the call at once with this result, unless it is a write that has been sent."""
+        if not (self.clock and self.clock.expired()):
+            self.withdrawn = result
+            if self.clock:
+                self.clock.reschedule(0)
+
+    def when_idle(self, callback: Callable[[], object]) -> None:
+        if self.work and not self.work.done():
+            self.work.add_done_callback(lambda _: callback())
+        else:
+            callback()
+
+
+@dataclass(frozen=True)
+class Executor:
+    catalog: Callable[[], Snapshot]
+    outages: Outages
+    slots: Slots
+    writer: Writer
+    clients: Clients
+
+    def is_disabled(self, tool: Spec, user: User) -> bool:
+        return not tool.enabled or self.outages.is_paused(tool, user)
+
+    def bar(self, tool: Spec, user: User) -> Result | None:
+        """Why the tool is closed to this user, by the catalog as it stands now."""
+        tools = self.catalog().tools
+        if not (latest := tools.get(tool.name)):
+            return tool.degraded(Status.DISABLED, "The tool was removed or cannot be loaded.")
+        if not user.may_use(latest.groups):
+            return Result(Status.DENIED, f"This user is not allowed to use {tool.name}.")
+        for name in sorted(latest.lineage):
+            if self.is_disabled(tools[name], user):
+                return tools[name].degraded(Status.DISABLED, f"{name} is disabled.")
+        return None
+
+    async def run(self, attempt: Attempt) -> Result:
+        """Raises only NotRecorded, when a write's row cannot be committed; it is then not sent."""
+        tool, user = attempt.tool, attempt.context.user
+        if barred := attempt.withdrawn or self.bar(tool, user):
+            return barred
+        if not (ticket := self.outages.admit(tool, user)):
+            return tool.degraded(Status.DISABLED, "Another call is the tool's trial.")
+        try:
+            if not self.slots.take(tool):
+                await self._queue(attempt)
+            try:
+                return await self._send(attempt, await self._record_write(attempt))
+            finally:
+                attempt.when_idle(lambda: self.slots.free(tool))
+        except Verdict as verdict:
+            return replace(verdict.result, queued_ms=attempt.queued_ms)
+        finally:
+            self.outages.report(tool, ticket, attempt.counts_as)
+
+    async def _queue(self, attempt: Attempt) -> None:
+        tool, began = attempt.tool, time.monotonic()
+        try:
+            async with asyncio.timeout(tool.timeout_s) as attempt.clock:
+                await self.slots.wait(tool)
+        except QueueFull as full:
+            raise Verdict(tool.degraded(Status.REJECTED, str(full))) from None
+        except TimeoutError:
+            too_long = tool.degraded(Status.REJECTED, "No slot came free within its timeout.")
+            raise Verdict(attempt.withdrawn or too_long) from None
+        finally:
+            attempt.clock, attempt.queued_ms = None, _ms_since(began)
+        if barred := attempt.withdrawn or self.bar(tool, attempt.context.user):
+            self.slots.free(tool)
+            raise Verdict(barred)
+
+    async def _record_write(self, attempt: Attempt) -> str:
+        if attempt.tool.read_only:
+            return ""
+
+        def job(cursor: CursorWrapper) -> str:
+            if attempt.before_write:
+                attempt.before_write(cursor)
+            facts = attempt.context, attempt.call, attempt.tool, attempt.queued_ms
+            return record_write(*facts, cursor)
+
+        key = await self.writer.commit(job)
+        if attempt.withdrawn:
+            raise Verdict(attempt.withdrawn)
+        return key
+
+    async def _send(self, attempt: Attempt, idempotency_key: str) -> Result:
+        tool, started_at, began = attempt.tool, time.time(), time.monotonic()
+        invocation = Invocation(
+            attempt.call, attempt.context, began + tool.timeout_s, idempotency_key
+        )
+        result = await self._perform(attempt, invocation)
+        explained = result.status is Status.OK or result.status in EXPLAINED
+        return replace(
+            result,
+            text=result.text if explained else tool.fallback,
+            sent=result.status is not Status.INVALID,
+            outcome_unknown=result.outcome_unknown and not tool.read_only,
+            started_at=started_at,
+            queued_ms=attempt.queued_ms,
+            duration_ms=_ms_since(began),
+        )
+
+    async def _perform(self, attempt: Attempt, invocation: Invocation) -> Result:
+        tool = attempt.tool
+        clock = asyncio.timeout(tool.timeout_s)
+        try:
+            async with clock:
+                attempt.clock = clock if tool.read_only else None
+                result = await tool.kind.run(invocation, self.clients)
+        except Exception as error:
+            if not clock.expired():
+                log.exception("a %s tool raised", type(tool.kind).__name__)
+                result = Result(Status.ERROR, error=describe(error), outcome_unknown=True)
+            elif tool.read_only and attempt.withdrawn:
+                return attempt.withdrawn
+            else:
+                late = f"No answer within {tool.timeout_s * 1000:.0f} ms."
+                result = Result(Status.TIMEOUT, error=late, outcome_unknown=True)
+        finally:
+            attempt.clock, attempt.work = None, invocation.work
+        attempt.counts_as = None if result.status is Status.INVALID else result.status
+        return result
+
+
+def _ms_since(moment: float) -> float:
+    return round((time.monotonic() - moment) * 1000, 2)

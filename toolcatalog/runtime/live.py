@@ -1,0 +1,41 @@
+"""Keeps a value that is built from the catalog in step with the operators' edits."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from toolcatalog.database import Reader, select
+
+T = TypeVar("T")
+
+
+class Live(Generic[T]):
+    #: There from the first `refresh`.
+    current: T
+
+    def __init__(self, reader: Reader, load: Callable[[], T]) -> None:
+        self._reader = reader
+        self._load = load
+        self._stamp: str | None = None
+        self._loading = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        if await self._reader.run(_stamp) != self._stamp:
+            async with self._loading:
+                await self._reader.run(self._reload)
+
+    def _reload(self) -> None:
+        """Loads until no edit lands meanwhile, so that the value never holds half of one."""
+        while (stamp := _stamp()) != self._stamp:
+            try:
+                loaded = self._load()
+            except LookupError:  # a row that pointed at one read before the edit
+                if stamp == _stamp():
+                    raise
+            else:
+                if stamp == _stamp():
+                    self.current, self._stamp = loaded, stamp
+
+
+def _stamp() -> str:
+    return "".join(stamp for (stamp,) in select("SELECT stamp FROM toolcatalog_revision"))

@@ -1,0 +1,61 @@
+"""Bounds the calls that run in a worker, and the queue of those that wait."""
+
+import asyncio
+from collections import Counter
+
+from toolcatalog.limits import Limits
+from toolcatalog.spec import Spec
+
+
+class QueueFull(Exception):
+    pass
+
+
+class Slots:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._running = 0
+        self._threads = 0
+        self._running_by_tool: Counter[int] = Counter()
+        #: In order of arrival. No waiter fits at any moment when a newcomer can look.
+        self._queue: dict[asyncio.Future[None], Spec] = {}
+
+    def take(self, tool: Spec) -> bool:
+        """Takes a slot if one is free."""
+        limits, threaded = self._limits, tool.kind.threaded
+        if (
+            self._running >= limits.running_calls
+            or self._running_by_tool[tool.id] >= tool.max_concurrency
+            or (threaded and self._threads >= limits.running_threads)
+        ):
+            return False
+        self._count(tool, +1)
+        return True
+
+    async def wait(self, tool: Spec) -> None:
+        """Queues for a slot, after `take` has failed. Raises QueueFull."""
+        own = sum(waiting.id == tool.id for waiting in self._queue.values())
+        if len(self._queue) >= self._limits.queued_calls:
+            raise QueueFull("The queue is full.")
+        if own >= self._limits.queued_calls_per_tool:
+            raise QueueFull("This tool's share of the queue is full.")
+        granted = asyncio.get_running_loop().create_future()
+        self._queue[granted] = tool
+        try:
+            await granted
+        except asyncio.CancelledError:
+            if self._queue.pop(granted, None) is None:
+                self.free(tool)
+            raise
+
+    def free(self, tool: Spec) -> None:
+        self._count(tool, -1)
+        for granted, waiting in list(self._queue.items()):
+            if not granted.done() and self.take(waiting):
+                del self._queue[granted]
+                granted.set_result(None)
+
+    def _count(self, tool: Spec, change: int) -> None:
+        self._running += change
+        self._threads += change * tool.kind.threaded
+        self._running_by_tool[tool.id] += change

@@ -1,0 +1,155 @@
+"""Compiles the catalog's rows into linked, immutable specs, and finds its faults on the way.
+
+The admin and the catalog file refuse a change that has faults. A worker that meets one anyway,
+say because a Python module went missing, loses that tool and its dependents, and no other.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.dispatch import Signal
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolcatalog.faults import Fault, blaming
+from toolcatalog.models import Dependency, Tool
+from toolcatalog.models.tool import expressions
+from toolcatalog.spec import Prerequisite, Spec
+
+#: The most calls that the server may have to run before one call of the model's.
+MOST_PREREQUISITES = 32
+
+#: Sent with `snapshot`. Each receiver returns the faults that it would have with those tools.
+checking = Signal()
+#: The same for what is allowed, but worth pointing out. Each receiver returns sentences.
+advising = Signal()
+
+
+class Snapshot(Struct, frozen=True):
+    tools: Mapping[str, Spec]
+    #: The row of every tool, by id, including those that did not compile.
+    rows: Mapping[int, Tool]
+    faults: list[Fault]
+
+    def all_faults(self) -> list[Fault]:
+        """Its own, and those that it causes in whatever uses the tools."""
+        return [*self.faults, *self._ask(checking)]
+
+    def advice(self) -> list[str]:
+        return self._ask(advising)
+
+    def _ask(self, signal: Signal) -> list[Any]:
+        answers: list[tuple[object, Any]] = signal.send(Snapshot, snapshot=self)
+        return [item for _, items in answers for item in items]
+
+
+def load() -> Snapshot:
+    return build(Tool.objects.select_related("credential"), Dependency.objects.all())
+
+
+def load_with(tool: Tool, dependencies: Iterable[Dependency]) -> Snapshot:
+    """The snapshot that saving this tool with these dependencies would give."""
+    others = Tool.objects.select_related("credential").exclude(pk=tool.pk)
+    return build([*others, tool], [*Dependency.objects.exclude(tool=tool.pk), *dependencies])
+
+
+def build(rows: Iterable[Tool], dependencies: Iterable[Dependency]) -> Snapshot:
+    by_id = {row.pk: row for row in rows}
+    links: dict[int, dict[int, Dependency]] = defaultdict(dict)
+    for link in dependencies:
+        links[link.tool_id][link.prerequisite_id] = link
+    faults: list[Fault] = []
+    tangled: set[int] = set()
+    for cycle in _cut_cycles(links):
+        tangled.update(cycle)
+        path = " → ".join(by_id[pk].name for pk in cycle)
+        faults.append(Fault("tool", by_id[cycle[0]].name, "depends_on", f"forms a cycle: {path}."))
+
+    specs: dict[int, Spec] = {}
+    for pk in TopologicalSorter({pk: links[pk] for pk in by_id}).static_order():
+        try:
+            spec = by_id[pk].compile()
+            if pk in tangled:
+                spec = replace(spec, parallelizable=False)
+            if links[pk].keys() <= specs.keys():
+                given = {specs[needed]: link for needed, link in links[pk].items()}
+                specs[pk] = _linked(spec, given, check=pk not in tangled)
+        except ValidationError as error:
+            faults += Fault.each("tool", by_id[pk].name, error)
+    return Snapshot({spec.name: spec for spec in specs.values()}, by_id, faults)
+
+
+def _cut_cycles(links: dict[int, dict[int, Dependency]]) -> Iterator[list[int]]:
+    """Removes the links of each cycle, and yields its path from dependent to prerequisite."""
+    while True:
+        try:
+            TopologicalSorter(links).prepare()
+            return
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        for dependent, needed in pairwise(cycle):
+            del links[dependent][needed]
+        yield cycle
+
+
+def _linked(spec: Spec, links: Mapping[Spec, Dependency], check: bool) -> Spec:
+    needs = {}
+    for tool, link in links.items():
+        with blaming("depends_on", f"{tool.name}: with: "):
+            needs[tool.name] = Prerequisite(tool, expressions(link.given))
+    if check:
+        _check_expressions(spec, needs)
+    with blaming("depends_on"):
+        ordered = _ordered(spec, needs)
+        _check_size(ordered)
+    sources = [*spec.bindings.values(), *(e for p in ordered for e in p.given.values())]
+    sources += [spec.lock_key] if spec.lock_key else []
+    gates = (name for p in ordered for name in ([p.tool.name] if p.is_gate else p.tool.gates))
+    return replace(
+        spec,
+        prerequisites=ordered,
+        uses=spec.results_read_by(sources, needs),
+        gates=tuple(dict.fromkeys(gates)),
+        lineage=frozenset({spec.name}).union(*(p.tool.lineage for p in ordered)),
+    )
+
+
+def _check_expressions(spec: Spec, needs: Mapping[str, Prerequisite]) -> None:
+    for name, binding in spec.bindings.items():
+        with blaming("bindings", f"{name}: "):
+            binding.check(spec.parameters.free, needs)
+    if spec.lock_key:
+        with blaming("lock_key"):
+            spec.lock_key.check(spec.parameters.names, needs)
+    for needed, prerequisite in needs.items():
+        for name, expression in prerequisite.given.items():
+            with blaming("depends_on", f"{needed}: with: {name}: "):
+                if name not in prerequisite.tool.parameters.free:
+                    raise ValueError(f"is not an unbound parameter of {needed}.")
+                expression.check(spec.parameters.names, needs)
+
+
+def _ordered(spec: Spec, needs: Mapping[str, Prerequisite]) -> tuple[Prerequisite, ...]:
+    after = {name: spec.results_read_by(p.given.values(), needs) for name, p in needs.items()}
+    try:
+        return tuple(needs[name] for name in TopologicalSorter(after).static_order())
+    except CycleError as error:
+        path = " → ".join(error.args[1])
+        raise ValueError(f"a `with` needs its own result: {path}.") from None
+
+
+def _check_size(prerequisites: Iterable[Prerequisite]) -> None:
+    left, shared, count = list(prerequisites), set[str](), 0
+    while left:
+        prerequisite = left.pop()
+        if prerequisite.is_gate or prerequisite.tool.name in shared:
+            continue
+        if not prerequisite.given:
+            shared.add(prerequisite.tool.name)
+        if (count := count + 1) > MOST_PREREQUISITES:
+            raise ValueError(f"one call would need more than {MOST_PREREQUISITES} others first.")
+        left += prerequisite.tool.prerequisites

@@ -1,0 +1,86 @@
+"""A call's place in a message's schedule, and what it has come to so far."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from toolcatalog.calls import Ask, Call, Json, Result, Status, new_id
+from toolcatalog.spec import Prerequisite, Spec
+
+
+class State(Enum):
+    WAITING = auto()
+    LOCKING = auto()
+    RUNNING = auto()
+    #: Answered without running; the record is being written.
+    ANSWERED = auto()
+    ENDED = auto()
+
+
+class NotYet(Exception):
+    """Something that the step needs is not known yet."""
+
+
+class Verdict(Exception):
+    """The step ends with this result, without running."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+def blocked(why: str) -> Verdict:
+    return Verdict(Result(Status.BLOCKED, f"Not run: {why}"))
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    name: str
+    #: None for a name that is not one of the assistant's tools.
+    known: Spec | None
+    #: The model's call; None for a prerequisite that the server runs.
+    ask: Ask | None = None
+    #: For a prerequisite: the step that needs it, and the dependency between them.
+    serves: "tuple[Step, Prerequisite] | None" = None
+    id: str = field(default_factory=new_id)
+    state: State = State.WAITING
+
+    #: The step that stands for each prerequisite.
+    needs: "dict[str, Step]" = field(default_factory=dict)
+    #: For the model's call: each gate's calls before it, from the last message that made any.
+    gates: "dict[str, list[Step]]" = field(default_factory=dict)
+    #: The unbound arguments, once they are known and fit.
+    inputs: Json | None = None
+    #: The arguments that are sent, bound ones included, and the same in one spelling.
+    arguments: Json | None = None
+    fingerprint: bytes = b""
+    #: The lock key that it holds or waits for.
+    lock: str | None = None
+    #: A result that is decided but not yet handed out.
+    verdict: Result | None = None
+    result: Result | None = None
+
+    #: Moments on the turn's counter: when it started, and the oldest run that may serve it.
+    started: int = 0
+    fresh_from: int = 0
+    #: Whether its run has served as a prerequisite, and so serves the model's calls too.
+    shared: bool = False
+    #: Whether the model rewrote the call, so that this step counts for nothing.
+    void: bool = False
+
+    @property
+    def tool(self) -> Spec:
+        assert self.known is not None
+        return self.known
+
+    @property
+    def root(self) -> "Step":
+        """The model's call that this step is, or is run for."""
+        return self.serves[0].root if self.serves else self
+
+    @property
+    def is_in_the_way(self) -> bool:
+        """Whether it is running, or still may."""
+        return self.state is State.RUNNING or not (self.verdict or self.state is State.ENDED)
+
+    def call(self) -> Call:
+        arguments = self.arguments if self.arguments is not None else self.inputs or {}
+        return Call(self.id, self.name, arguments, self.ask.arguments if self.ask else None)
