@@ -1,0 +1,1 @@
+"""Conversations with a model that uses the catalog's tools."""

@@ -1,0 +1,21 @@
+"""Registers the app, and ties its rows to the catalog's edits and checks."""
+
+from django.apps import AppConfig
+from django.db.models.signals import m2m_changed
+
+from toolcatalog.apps import announce_edits
+
+
+class ChatConfig(AppConfig):
+    name = "chat"
+
+    def ready(self) -> None:
+        from chat.catalog import faults_with, long_chains
+        from chat.models import Assistant, ModelEndpoint
+        from toolcatalog.models import Revision
+        from toolcatalog.runtime.snapshot import advising, checking
+
+        announce_edits(Assistant, ModelEndpoint)
+        m2m_changed.connect(Revision.advance, Assistant.tools.through)
+        checking.connect(faults_with)
+        advising.connect(long_chains)

@@ -1,0 +1,147 @@
+"""The assistants as a worker holds them, and the checks that an assistant must pass."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from hashlib import sha256
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from msgspec import Struct
+
+from chat.llm.endpoint import Endpoint
+from chat.llm.request import tool_json
+from chat.models import Assistant, ModelEndpoint
+from toolcatalog.faults import Fault
+from toolcatalog.origins import Secret, origin_of
+from toolcatalog.runtime.snapshot import Snapshot
+from toolcatalog.runtime.snapshot import load as load_tools
+from toolcatalog.spec import Spec
+
+log = logging.getLogger(__name__)
+
+
+class AssistantSpec(Struct, frozen=True, eq=False, kw_only=True):
+    id: int
+    slug: str
+    system_prompt: str
+    prompt_version: str
+    groups: frozenset[str]
+    batch_timeout_s: float
+    #: The model, or why there is none.
+    endpoint: Endpoint | str
+    tools: Mapping[str, Spec]
+    #: Each tool as the model is offered it.
+    offers: tuple[tuple[Spec, bytes], ...]
+    #: Its tools, and all that they cannot work without.
+    reach: tuple[Spec, ...]
+    #: The name and fallback prompt of each of its tools that cannot be loaded.
+    broken: Mapping[str, str]
+
+
+class Catalog(Struct, frozen=True):
+    snapshot: Snapshot
+    assistants: Mapping[int, AssistantSpec]
+    slugs: Mapping[str, int]
+
+
+def load() -> Catalog:
+    tools = load_tools()
+    for fault in tools.faults:
+        log.error("the catalog has a fault: %s", fault)
+    chosen = _tool_ids()
+    rows = Assistant.objects.select_related("endpoint__credential")
+    specs = {row.pk: _compile(row, chosen.get(row.pk, ()), tools) for row in rows}
+    return Catalog(tools, specs, {spec.slug: pk for pk, spec in specs.items()})
+
+
+def _tool_ids() -> dict[int, list[int]]:
+    chosen: dict[int, list[int]] = {}
+    for assistant, tool in Assistant.tools.through.objects.values_list("assistant_id", "tool_id"):
+        chosen.setdefault(assistant, []).append(tool)
+    return chosen
+
+
+def _compile(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot) -> AssistantSpec:
+    rows = sorted((catalog.rows[pk] for pk in tool_ids), key=lambda tool: tool.name)
+    tools = {r.name: catalog.tools[r.name] for r in rows if r.name in catalog.tools}
+    reach = sorted({name for tool in tools.values() for name in tool.lineage})
+    return AssistantSpec(
+        id=row.pk,
+        slug=row.slug,
+        system_prompt=row.system_prompt.strip(),
+        prompt_version=sha256(row.system_prompt.encode()).hexdigest()[:16],
+        groups=frozenset(row.groups),
+        batch_timeout_s=row.batch_timeout_ms / 1000,
+        endpoint=_endpoint(row.endpoint),
+        tools=tools,
+        offers=tuple((tool, tool_json(tool)) for tool in tools.values()),
+        reach=tuple(catalog.tools[name] for name in reach),
+        broken={r.name: r.fallback for r in rows if r.name not in tools},
+    )
+
+
+def _endpoint(row: ModelEndpoint | None) -> Endpoint | str:
+    if row:
+        try:
+            return row.compile()
+        except ValidationError as error:
+            return str(Fault.each("endpoint", row.name, error)[0])
+    if not settings.OPENAI_MODEL:
+        return "The assistant names no model endpoint, and OPENAI_MODEL is not set."
+    try:
+        origin, key = origin_of(settings.OPENAI_BASE_URL), settings.OPENAI_API_KEY
+    except ValueError as error:
+        return f"OPENAI_BASE_URL {error}"
+    secret = Secret.bearer("OPENAI_API_KEY", origin, key) if key else None
+    return Endpoint(settings.OPENAI_BASE_URL, settings.OPENAI_MODEL, secret)
+
+
+def faults_with(snapshot: Snapshot, **_signal: object) -> list[Fault]:
+    """The faults that the stored assistants and endpoints would have beside these tools."""
+    chosen = _tool_ids()
+    faults = [
+        fault
+        for row in Assistant.objects.all()
+        for fault in assistant_faults(row, chosen.get(row.pk, ()), snapshot)
+    ]
+    for endpoint in ModelEndpoint.objects.select_related("credential"):
+        try:
+            endpoint.compile()
+        except ValidationError as error:
+            faults += Fault.each("endpoint", endpoint.name, error)
+    return faults
+
+
+def assistant_faults(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot) -> Iterator[Fault]:
+    names = {catalog.rows[pk].name for pk in tool_ids}
+    tools = [catalog.tools[name] for name in sorted(names & catalog.tools.keys())]
+    for tool in tools:
+        for gate in (gate for gate in tool.gates if gate not in names):
+            needs = f"{tool.name} needs the model to call {gate} first, so it must have {gate} too."
+            yield Fault("assistant", row.slug, "tools", needs)
+    for name in sorted({name for tool in tools for name in tool.lineage}):
+        if (timeout_ms := round(catalog.tools[name].timeout_s * 1000)) > row.batch_timeout_ms:
+            short = f"is {row.batch_timeout_ms}, less than {name}'s timeout_ms of {timeout_ms}."
+            yield Fault("assistant", row.slug, "batch_timeout_ms", short)
+
+
+def long_chains(snapshot: Snapshot, **_signal: object) -> Iterator[str]:
+    """Points out each chain of prerequisites that could outlast its assistant's batch timeout."""
+
+    @cache
+    def worst(tool: Spec) -> tuple[float, str]:
+        before = [worst(prerequisite.tool) for prerequisite in tool.prerequisites]
+        seconds, path = max(before, default=(0.0, ""))
+        return seconds + tool.timeout_s, f"{path} → {tool.name}" if path else tool.name
+
+    chains = {name: worst(tool) for name, tool in snapshot.tools.items()}
+    chosen = _tool_ids()
+    for row in Assistant.objects.all():
+        for pk in chosen.get(row.pk, ()):
+            seconds, path = chains.get(snapshot.rows[pk].name, (0, ""))
+            if (total_ms := round(seconds * 1000)) > row.batch_timeout_ms:
+                yield (
+                    f"assistant {row.slug}: the timeouts of {path} add up to {total_ms} ms, "
+                    f"more than its batch_timeout_ms of {row.batch_timeout_ms}."
+                )

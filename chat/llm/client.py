@@ -1,0 +1,133 @@
+"""Asks a model through the openai SDK, handing it bytes and reading bytes.
+
+The SDK signs, retries and reports errors. Its typed objects are not used: building them costs
+several times what the rest of a turn does.
+"""
+
+import asyncio
+import urllib.request
+from collections.abc import Callable
+from functools import lru_cache
+
+import aiohttp
+import httpx2
+import openai
+from yarl import URL
+
+from chat.llm.endpoint import Endpoint, ModelFailure, ModelSilent
+from chat.llm.stream import Reply
+from toolcatalog.kinds.base import describe
+
+#: While text streams, the connection is read this often. So each read is one frame to the user.
+FRAME_S = 0.05
+#: How long the end of the response is awaited after the stream's end, to reuse the connection.
+LINGER_S = 0.05
+CLIENTS_KEPT = 64
+
+
+class Models:
+    def __init__(self, http: aiohttp.ClientSession) -> None:
+        self._http = http
+        self._client = lru_cache(CLIENTS_KEPT)(self._new_client)
+
+    async def ask(
+        self, endpoint: Endpoint, request: bytes, reply: Reply, on_news: Callable[[], None]
+    ) -> None:
+        """Streams the answer into `reply`, calling `on_news` as it grows. Raises ModelFailure."""
+        try:
+            async with asyncio.timeout(endpoint.silence_s) as silence:
+                response = await self._client(endpoint).post(
+                    "/chat/completions", content=request, cast_to=httpx2.Response, stream=True
+                )
+                async with response.extensions["aiohttp"] as stream:
+                    await _read(stream, reply, on_news, silence, endpoint.silence_s)
+        except TimeoutError:
+            if not reply.done:
+                raise ModelSilent(f"The model was silent for {endpoint.silence_s:g} s.") from None
+        except (openai.OpenAIError, aiohttp.ClientError, ModelFailure) as error:
+            if not reply.done or isinstance(error, ModelFailure):
+                cause = describe(error.__cause__ or error)
+                raise ModelFailure(
+                    endpoint.secret.mask(cause) if endpoint.secret else cause
+                ) from None
+
+    def _new_client(self, endpoint: Endpoint) -> openai.AsyncOpenAI:
+        url, secret = URL(endpoint.base_url), endpoint.secret
+        direct = urllib.request.proxy_bypass(url.host or "")
+        proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        return openai.AsyncOpenAI(
+            base_url=endpoint.base_url,
+            api_key="none",  # or the SDK would send OPENAI_API_KEY to every endpoint
+            default_headers={secret.header.title(): secret.value} if secret else None,
+            timeout=None,
+            http_client=httpx2.AsyncClient(transport=Transport(self._http, proxy), trust_env=False),
+        )
+
+
+async def _read(
+    stream: aiohttp.ClientResponse,
+    reply: Reply,
+    on_news: Callable[[], None],
+    silence: asyncio.Timeout,
+    silence_s: float,
+) -> None:
+    loop = asyncio.get_running_loop()
+    pace_from = None
+    while data := await stream.content.readany():
+        words = len(reply.words)
+        if reply.feed(data):
+            silence.reschedule(loop.time() + (LINGER_S if reply.done else silence_s + FRAME_S))
+        on_news()
+        # A short answer that comes all at once, and a call's arguments, are never held up.
+        if len(reply.words) > words and not (
+            reply.calls.drafts or reply.finish_reason or reply.done
+        ):
+            pace_from = pace_from or loop.time() + FRAME_S
+            if loop.time() >= pace_from:
+                await _rest(stream, FRAME_S - loop.time() % FRAME_S)
+    reply.end()
+    on_news()
+
+
+async def _rest(stream: aiohttp.ClientResponse, seconds: float) -> None:
+    """Leaves the tokens in the kernel's buffer, so that several cost one wake-up."""
+    transport = stream.connection.transport if stream.connection else None
+    if transport and transport.is_reading():
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            transport.resume_reading()
+
+
+class Transport(httpx2.AsyncBaseTransport):
+    """Sends the SDK's requests through aiohttp, and hands over aiohttp's own response.
+
+    The SDK's aiohttp client hides that response, and with it the means to pause a connection.
+    """
+
+    def __init__(self, http: aiohttp.ClientSession, proxy: str | None) -> None:
+        self._http = http
+        self._proxy = proxy
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            response = await self._http.post(
+                str(request.url),
+                data=request.content,
+                headers={**request.headers, "accept-encoding": "identity"},
+                proxy=self._proxy,
+                allow_redirects=False,
+            )
+            body = b"" if response.status < 300 else await _start_of(response)
+        except aiohttp.ClientError as error:
+            raise httpx2.ConnectError(describe(error)) from error
+        retry_advice = [(k, v) for k, v in response.headers.items() if "retry" in k.lower()]
+        return httpx2.Response(
+            response.status, headers=retry_advice, content=body, extensions={"aiohttp": response}
+        )
+
+
+async def _start_of(response: aiohttp.ClientResponse) -> bytes:
+    async with response:
+        return await response.content.readany()

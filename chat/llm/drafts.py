@@ -1,0 +1,123 @@
+"""Gathers a message's calls from their fragments, and sees when each one's arguments are whole.
+
+- A fragment belongs to the last call with its index, or to the last call if it has no index.
+- It starts a new call if it brings another name, or another id after whole arguments.
+- An object glued to whole arguments is a new call, unless those were `{}`, which is dropped.
+"""
+
+import re
+import secrets
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.json import encode
+
+from chat.llm.history import Function, ToolRequest
+from toolcatalog.calls import Ask, Json, as_value
+
+STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
+#: Mistral takes only ids of this many letters and digits.
+ID_LENGTH = 9
+
+
+class FunctionFragment(Struct):
+    name: str | None = None
+    arguments: str | Json | None = None
+
+
+class Fragment(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: FunctionFragment | None = None
+
+
+@dataclass(slots=True)
+class Draft:
+    id: str
+    name: str
+    pieces: list[str] = field(default_factory=list)
+    #: Set once the arguments' outermost brace has closed.
+    whole: Ask | None = None
+    depth: int = 0
+    quoted: bool = False
+    escaped: bool = False
+
+    def write(self, text: str) -> str:
+        """Takes the text up to the end of the arguments' object, and gives back the rest."""
+        start, self.escaped = int(self.escaped), False
+        for mark in STRUCTURE.finditer(text, start):
+            if mark[0] == '"':
+                self.quoted = not self.quoted
+            elif mark[0][0] == "\\":
+                self.escaped = len(mark[0]) == 1
+            elif not self.quoted:
+                self.depth += 1 if mark[0] == "{" else -1
+                if not self.depth:
+                    self.pieces.append(text[: mark.end()])
+                    self.whole = Ask(self.name, "".join(self.pieces), whole=True)
+                    return text[mark.end() :]
+        self.pieces.append(text)
+        return ""
+
+    def final(self) -> Ask:
+        text = "".join(self.pieces)
+        if text.lstrip().startswith('"') and isinstance(inner := as_value(text), str):
+            text = inner  # JSON that was encoded twice
+        return Ask(self.name, text, whole=bool(self.whole))
+
+
+class Drafts:
+    def __init__(self) -> None:
+        self.drafts: list[Draft] = []
+        #: Whether `so_far` would now give something new.
+        self.changed = False
+        self._by_index: dict[int | None, Draft] = {}
+
+    def add(self, fragment: Fragment) -> int:
+        """Says how many characters the fragment brought."""
+        function = fragment.function or FunctionFragment()
+        name, given = function.name or "", function.arguments
+        text = encode(given).decode() if isinstance(given, dict) else given or ""
+        draft = self._by_index.get(fragment.index)
+        if not draft or (name and self._starts_another(draft, name, fragment.id)):
+            draft = self._start(fragment.index, fragment.id or "", name)
+        elif name and not draft.name:
+            draft.name, self.changed = name, True
+        self._write(draft, fragment.index, text)
+        return len(name) + len(text)
+
+    def so_far(self) -> list[Ask]:
+        self.changed = False
+        return [draft.whole or Ask(draft.name) for draft in self.drafts]
+
+    def final(self) -> tuple[list[Ask], tuple[ToolRequest, ...]]:
+        """The calls, for the scheduler and for the history. Ids are made unique."""
+        asks = [draft.final() for draft in self.drafts]
+        requests: dict[str, ToolRequest] = {}
+        for draft, ask in zip(self.drafts, asks, strict=True):
+            usable = draft.id and draft.id not in requests
+            call_id = draft.id if usable else secrets.token_hex(ID_LENGTH)[:ID_LENGTH]
+            requests[call_id] = ToolRequest(call_id, Function(ask.name, ask.arguments))
+        return asks, tuple(requests.values())
+
+    def _starts_another(self, draft: Draft, name: str, call_id: str | None) -> bool:
+        return draft.name not in ("", name) or bool(draft.whole and call_id and call_id != draft.id)
+
+    def _start(self, index: int | None, call_id: str, name: str) -> Draft:
+        draft = self._by_index[index] = self._by_index[None] = Draft(call_id, name)
+        self.drafts.append(draft)
+        self.changed = True
+        return draft
+
+    def _write(self, draft: Draft, index: int | None, text: str) -> None:
+        while text:
+            if draft.whole:
+                if not (text := text.lstrip()):
+                    return
+                if draft.whole.arguments.strip() == "{}" and text[0] == "{":
+                    draft.pieces.clear()
+                elif text[0] == "{":
+                    draft = self._start(index, "", draft.name)
+                draft.whole, self.changed = None, True
+            text = draft.write(text)
+            self.changed |= bool(draft.whole)

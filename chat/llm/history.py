@@ -1,0 +1,80 @@
+"""Messages, and the repair that makes any run of them acceptable to the strictest provider.
+
+- Every call is followed by exactly one result, and no result stands without its call.
+- A call's name is one that providers take, and its arguments are a JSON object.
+- No message is blank, and a user's message follows only an assistant's.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from toolcatalog.calls import Result, Status
+
+NO_ANSWER = "(This answer was interrupted.)"
+NO_RESULT = Result(
+    Status.INTERRUPTED, "The server stopped before this call's result was in.", outcome_unknown=True
+).for_model(0)
+NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+OBJECT = msgspec.json.Decoder(dict)
+
+
+class Function(Struct, frozen=True):
+    name: str
+    arguments: str
+
+
+class ToolRequest(Struct, frozen=True, tag="function"):
+    id: str
+    function: Function
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str | None = None
+    tool_calls: tuple[ToolRequest, ...] = ()
+    tool_call_id: str | None = None
+
+
+def repair(messages: Sequence[Message], closed: bool) -> list[Message]:
+    """With `closed`, the result is one that a user's message may follow."""
+    repaired: list[Message] = []
+    for place, message in enumerate(messages):
+        content = message.content if message.content and message.content.strip() else None
+        if message.tool_calls:
+            calls = tuple(map(_acceptable, message.tool_calls))
+            repaired += [Message("assistant", content, calls), *_results(messages, place)]
+        elif content and message.role != "tool":
+            if message.role == "user":
+                _close(repaired)
+            repaired.append(message)
+    if closed:
+        _close(repaired)
+    return repaired
+
+
+def _close(messages: list[Message]) -> None:
+    if messages and messages[-1].role in ("user", "tool"):
+        messages.append(Message("assistant", NO_ANSWER))
+
+
+def _results(messages: Sequence[Message], place: int) -> Iterator[Message]:
+    found = {}
+    for later in range(place + 1, len(messages)):
+        if messages[later].role != "tool":
+            break
+        found[messages[later].tool_call_id] = messages[later].content
+    for call in messages[place].tool_calls:
+        yield Message("tool", found.get(call.id) or NO_RESULT, tool_call_id=call.id)
+
+
+def _acceptable(call: ToolRequest) -> ToolRequest:
+    name = NOT_IN_A_NAME.sub("_", call.function.name[:64]) or "unnamed"
+    try:
+        OBJECT.decode(arguments := call.function.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        arguments = "{}"
+    return ToolRequest(call.id, Function(name, arguments))

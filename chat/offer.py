@@ -1,0 +1,35 @@
+"""What a model is told it can use right now: the open tools, and words about the disabled ones."""
+
+from msgspec import Struct
+
+from chat.catalog import AssistantSpec
+from toolcatalog.calls import User
+from toolcatalog.runtime.executor import Executor
+
+CALL_TOGETHER = (
+    "When you need several tool calls that do not depend on each other, "
+    "make them all in one message: they run at the same time."
+)
+
+
+class Offer(Struct, frozen=True):
+    system_prompt: str
+    tools: list[bytes]
+
+
+def offer(assistant: AssistantSpec, user: User, executor: Executor) -> Offer:
+    forbidden = {t.name for t in assistant.reach if t.groups and not user.may_use(t.groups)}
+    disabled = {
+        tool.name: tool.fallback
+        for tool in assistant.reach
+        if executor.is_disabled(tool, user) and tool.name not in forbidden
+    }
+    hidden = forbidden | disabled.keys()
+    tools = [json for tool, json in assistant.offers if hidden.isdisjoint(tool.lineage)]
+    # What changes goes last, so that the provider's cached prefix moves as little as it can.
+    paragraphs = [
+        assistant.system_prompt,
+        CALL_TOGETHER if len(tools) > 1 else "",
+        *(f"{n} is unavailable. {words}" for n, words in {**assistant.broken, **disabled}.items()),
+    ]
+    return Offer("\n\n".join(filter(None, paragraphs)), tools)

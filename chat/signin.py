@@ -1,0 +1,61 @@
+"""Who is on a socket: by token, or by session cookie from our own pages."""
+
+from collections.abc import Iterable
+from importlib import import_module
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest
+from django.http.cookie import parse_cookie
+from django.http.request import split_domain_port, validate_host
+from msgspec import Struct
+
+from chat.models import Token
+from toolcatalog.calls import User
+from toolcatalog.database import select
+
+USER_AND_GROUPS = """
+    SELECT u.id, u.username, u.email, g.name FROM auth_user u
+    LEFT JOIN auth_user_groups m ON m.user_id = u.id LEFT JOIN auth_group g ON g.id = m.group_id
+    WHERE u.is_active AND u.id = {} ORDER BY g.name
+"""
+BY_ID = USER_AND_GROUPS.format("%s")
+BY_TOKEN = USER_AND_GROUPS.format("(SELECT user_id FROM chat_token WHERE digest = %s)")
+
+
+class Proof(Struct, frozen=True):
+    """What a socket presented when it opened. It is checked again on every turn."""
+
+    token_digest: str = ""
+    session_key: str = ""
+
+    def user(self) -> User | None:
+        if self.token_digest:
+            rows = select(BY_TOKEN, self.token_digest)
+        else:
+            request = HttpRequest()
+            request.session = import_module(settings.SESSION_ENGINE).SessionStore(self.session_key)
+            rows = select(BY_ID, auth.get_user(request).pk)
+        if not rows:
+            return None
+        user_id, username, email, _ = rows[0]
+        return User(user_id, username, email, tuple(row[3] for row in rows if row[3]))
+
+
+def proof_in(raw_headers: Iterable[tuple[bytes, bytes]]) -> Proof | None:
+    headers = {name.decode(): value.decode("latin-1") for name, value in raw_headers}
+    origin = headers.get("origin")
+    if origin is not None and not _is_ours(origin, headers.get("host", "")):
+        return None
+    scheme, _, token = headers.get("authorization", "").strip().partition(" ")
+    if scheme.lower() == "bearer":
+        return Proof(token_digest=Token.digest_of(token.strip()))
+    session_key = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)
+    return Proof(session_key=session_key) if session_key and origin else None
+
+
+def _is_ours(origin: str, host: str) -> bool:
+    if origin in settings.CSRF_TRUSTED_ORIGINS:
+        return True
+    allowed = validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+    return allowed and origin.partition("://")[2].lower() == host.lower()

@@ -1,0 +1,1 @@
+"""Settings, the server, the demo, and what spans both apps."""

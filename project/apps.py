@@ -1,0 +1,30 @@
+"""Creates the two roles after `migrate`, and checks that the tool modules import."""
+
+from importlib import import_module
+
+from django.apps import AppConfig, apps
+from django.conf import settings
+from django.core import checks
+from django.db.models.signals import post_migrate
+
+
+def check_tool_modules(**_: object) -> list[checks.CheckMessage]:
+    errors: list[checks.CheckMessage] = []
+    for module in settings.TOOLCATALOG_TOOL_MODULES:
+        try:
+            import_module(module)
+        except ImportError as error:
+            message = f"TOOLCATALOG_TOOL_MODULES names {module}, which cannot be imported: {error}"
+            errors.append(checks.Error(message, id="toolcatalog.E001"))
+    return errors
+
+
+class ProjectConfig(AppConfig):
+    name = "project"
+
+    def ready(self) -> None:
+        from project.roles import create_roles
+
+        # Sent for chat once the permissions of both apps exist.
+        post_migrate.connect(create_roles, apps.get_app_config("chat"))
+        checks.register(check_tool_modules)

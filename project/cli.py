@@ -1,0 +1,20 @@
+"""The `toolcatalog` command."""
+
+import os
+import sys
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+
+def main() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
+    if sys.argv[1:2] == ["demo"]:
+        os.environ.setdefault("TOOLCATALOG_DATA_DIR", "demo-data")
+    if os.environ.get("TOOLCATALOG_TOOL_MODULES"):
+        sys.path.append(str(Path.cwd()))  # so that a module beside the caller is found
+    try:
+        execute_from_command_line(["toolcatalog", *sys.argv[1:]])
+    except ImproperlyConfigured as error:
+        sys.exit(f"toolcatalog: {error}")

@@ -1,0 +1,16 @@
+"""django-prometheus's page, behind a token."""
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare
+from django_prometheus.exports import ExportToDjangoView
+
+
+def metrics(request: HttpRequest) -> HttpResponse:
+    token = settings.TOOLCATALOG_METRICS_TOKEN
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if not (token and scheme.lower() == "bearer" and constant_time_compare(given.strip(), token)):
+        advice = "Send TOOLCATALOG_METRICS_TOKEN as a bearer token.\n"
+        return HttpResponse(advice, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
+    page: HttpResponse = ExportToDjangoView(request)
+    return page

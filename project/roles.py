@@ -1,0 +1,18 @@
+"""The Operators and Auditors groups, and what each may do in the admin."""
+
+from django.contrib.auth.models import Group, Permission
+
+CATALOG = ("tool", "dependency", "credential", "assistant", "modelendpoint")
+EDIT = ("view", "add", "change", "delete")
+
+ROLES = {
+    "Operators": [*(f"{verb}_{model}" for model in CATALOG for verb in EDIT), "view_breakerevent"],
+    "Auditors": ["view_toolcall", "view_turn", "view_breakerevent"],
+}
+
+
+def create_roles(**_signal: object) -> None:
+    ours = Permission.objects.filter(content_type__app_label__in=("toolcatalog", "chat"))
+    for name, codenames in ROLES.items():
+        group, _ = Group.objects.get_or_create(name=name)
+        group.permissions.add(*ours.filter(codename__in=codenames))

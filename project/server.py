@@ -1,0 +1,112 @@
+"""Runs a worker under Daphne on uvloop. All that is particular to Daphne is here.
+
+Importing this module installs the event loop, so only the commands that serve do it.
+"""
+
+import asyncio
+import gc
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import uvloop
+from django.conf import settings
+
+asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # Daphne makes its loop when imported
+
+from daphne import http_protocol, server, ws_protocol  # noqa: E402
+
+from chat.worker import Worker  # noqa: E402
+from project.asgi import application  # noqa: E402
+
+SERVICE_RESTART = 1012
+#: How long the last frames get to leave before the process does.
+FAREWELL_S = 0.1
+
+
+class BoundedRequest(http_protocol.WebRequest):  # type: ignore[misc]
+    """Refuses a large body as it arrives; Daphne itself would read all of it first."""
+
+    received = 0
+
+    def gotLength(self, length: int | None) -> None:
+        super().gotLength(length)
+        self._refuse_past(length or 0)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self.received += len(data)
+        if not self._refuse_past(self.received):
+            super().handleContentChunk(data)
+
+    def process(self) -> None:
+        if not self.transport.disconnecting:
+            super().process()
+
+    def _refuse_past(self, size: int) -> bool:
+        if size > settings.TOOLCATALOG_LIMITS.request_bytes and not self.transport.disconnecting:
+            self.transport.write(b"HTTP/1.1 413 Content Too Large\r\nContent-Length: 0\r\n\r\n")
+            self.transport.loseConnection()
+        return bool(self.transport.disconnecting)
+
+
+class Server(server.Server):  # type: ignore[misc]
+    def __init__(self, worker: Worker, listener: socket.socket, ready: Callable[[], None]) -> None:
+        super().__init__(
+            application(worker),
+            endpoints=["adopted in _listen"],
+            signal_handlers=False,
+            ready_callable=self._listen,
+            websocket_max_message_size=worker.limits.frame_bytes,
+            websocket_max_frame_size=worker.limits.frame_bytes,
+        )
+        self.endpoints: list[str] = []
+        self._worker, self._listener, self._ready = worker, listener, ready
+        self._leaving: asyncio.Task[None] | None = None
+
+    def kill_all_applications(self) -> None:
+        """Daphne's own raises on a connection that has no application. Ours are done by now."""
+
+    def _listen(self) -> None:
+        build = self.http_factory.buildProtocol
+
+        def build_bounded(address: object) -> Any:
+            channel = build(address)
+            channel.requestFactory = BoundedRequest
+            return channel
+
+        self.http_factory.buildProtocol = build_bounded
+        listener, loop = self._listener, server.twisted_loop
+        self._port = server.reactor.adoptStreamPort(
+            listener.fileno(), listener.family, self.http_factory
+        )
+        listener.close()  # the reactor has its own copy
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, self._on_signal)
+        gc.freeze()  # what start-up built stays for good, so the collector need not walk it
+        self._ready()
+
+    def _on_signal(self) -> None:
+        if self._leaving:  # asked twice
+            self.stop()
+        self._leaving = self._leaving or asyncio.create_task(self._leave())
+
+    async def _leave(self) -> None:
+        self._port.stopListening()
+        try:
+            await self._worker.close()
+            for connection in self.connections:
+                if isinstance(connection, ws_protocol.WebSocketProtocol):
+                    connection.sendCloseFrame(code=SERVICE_RESTART)
+            await asyncio.sleep(FAREWELL_S)
+        finally:
+            self.stop()
+
+
+def run(listener: socket.socket, ready: Callable[[], None]) -> None:
+    async def start() -> Worker:
+        worker = Worker(settings.TOOLCATALOG_LIMITS, settings.TOOLCATALOG_TURNS_PER_MINUTE)
+        await worker.start()
+        return worker
+
+    Server(server.twisted_loop.run_until_complete(start()), listener, ready).run()

@@ -1,0 +1,133 @@
+"""Django's settings, from the environment. docs/settings.md lists the variables."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+import msgspec
+from django.core.exceptions import ImproperlyConfigured
+
+from project.keys import stored_key
+from toolcatalog.limits import Limits
+from toolcatalog.origins import origin_of
+
+env = environ.Env()
+PACKAGE_DIR = Path(__file__).resolve().parent
+
+DATA_DIR = Path(env.str("TOOLCATALOG_DATA_DIR", "") or "data").expanduser().resolve()
+DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+SECRET_KEY = stored_key(DATA_DIR / "secret.key", 48)
+TOOLCATALOG_CREDENTIAL_KEY = stored_key(DATA_DIR / "credentials.key", 32)
+
+OPENAI_BASE_URL = env.str("OPENAI_BASE_URL", "").strip() or "https://api.openai.com/v1"
+OPENAI_MODEL = env.str("OPENAI_MODEL", "").strip()
+OPENAI_API_KEY = env.str("OPENAI_API_KEY", "").strip()
+TOOLCATALOG_METRICS_TOKEN = env.str("TOOLCATALOG_METRICS_TOKEN", "").strip()
+TOOLCATALOG_TOOL_MODULES = env.str("TOOLCATALOG_TOOL_MODULES", "").replace(",", " ").split()
+try:
+    variable = "TOOLCATALOG_TURNS_PER_MINUTE"
+    TOOLCATALOG_TURNS_PER_MINUTE = max(env.int(variable, 30), 0)
+    variable = "TOOLCATALOG_LIMITS"
+    pairs = (pair.partition("=") for pair in env.list(variable, default=[]))
+    overrides = {name.strip().lower(): value.strip() for name, _, value in pairs}
+    TOOLCATALOG_LIMITS = msgspec.convert(overrides, Limits, strict=False)
+    variable = "TOOLCATALOG_URL"
+    PUBLIC_ORIGIN = origin_of(url) if (url := env.str(variable, "")) else ""
+except ValueError as error:
+    raise ImproperlyConfigured(f"{variable}: {error}") from None
+
+DEBUG = False
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+if PUBLIC_ORIGIN:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_ORIGIN).hostname or "")
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_ORIGIN]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_ORIGIN.startswith("https:")
+
+INSTALLED_APPS = [
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_prometheus",
+    "toolcatalog",
+    "chat",
+    "project",
+]
+MIDDLEWARE = [
+    "django_prometheus.middleware.PrometheusBeforeMiddleware",
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_prometheus.middleware.PrometheusAfterMiddleware",
+]
+ROOT_URLCONF = "project.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel has the templates inside this package, and a checkout beside it.
+        "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_DIR / "toolcatalog.sqlite3",
+        "OPTIONS": {
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+            "transaction_mode": "IMMEDIATE",
+            "timeout": TOOLCATALOG_LIMITS.database_wait_s,
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+DATA_UPLOAD_MAX_MEMORY_SIZE = TOOLCATALOG_LIMITS.request_bytes
+
+TIME_ZONE = "UTC"
+FORMAT_MODULE_PATH = "project.formats"
+STATIC_URL = "static/"
+SERVESTATIC_USE_FINDERS = True
+UNFOLD = {"SITE_TITLE": "toolcatalog", "SITE_HEADER": "toolcatalog", "SITE_SYMBOL": "build"}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "project.logs.JsonFormatter"}},
+    "handlers": {
+        "file": {
+            "()": "project.logs.BackgroundFileHandler",
+            "path": DATA_DIR / "logs" / "toolcatalog.jsonl",
+            "formatter": "json",
+        },
+        "console": {"class": "logging.StreamHandler", "level": "WARNING", "formatter": "json"},
+    },
+    "root": {"handlers": ["file", "console"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "toolcatalog": {"level": "INFO"},
+        "chat": {"level": "INFO"},
+    },
+}
