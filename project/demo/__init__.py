@@ -1,0 +1,1 @@
+"""A shop, its catalog and a rule-based model, for trying the product with nothing else at hand."""

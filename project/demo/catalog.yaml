@@ -1,0 +1,104 @@
+version: 1
+
+credentials:
+  - {name: shop, kind: bearer, origin: "${CATALOG_SHOP_URL}", secret: "${CATALOG_SHOP_TOKEN}"}
+
+endpoints:
+  - name: demo-rules
+    base_url: ${CATALOG_SHOP_URL}/v1
+    model: demo-rules
+    credential: shop
+    notice: >-
+      This is not a language model: it only matches keywords. To connect one, set OPENAI_API_KEY and
+      OPENAI_MODEL (and OPENAI_BASE_URL for another provider), then start the demo again.
+
+tools:
+  - name: get_profile
+    description: The signed-in customer's name, id and membership level.
+    config: {method: GET, url: "${CATALOG_SHOP_URL}/customers/{user}/profile", credential: shop}
+    <<: &lookup
+      kind: http
+      parameters: {properties: {user: {type: string}}}
+      bindings: {user: user.username}
+      read_only: true
+      timeout_ms: 3000
+
+  - name: get_orders
+    description: The customer's recent orders.
+    config: {method: GET, url: "${CATALOG_SHOP_URL}/customers/{user}/orders", credential: shop}
+    <<: *lookup
+
+  - name: get_coupons
+    description: The coupons that the customer can use.
+    config: {method: GET, url: "${CATALOG_SHOP_URL}/customers/{user}/coupons", credential: shop}
+    <<: *lookup
+
+  - name: get_points
+    description: The customer's loyalty points.
+    config: {method: GET, url: "${CATALOG_SHOP_URL}/customers/{user}/points", credential: shop}
+    <<: *lookup
+
+  - name: get_wallet
+    description: The balance of the customer's wallet.
+    config: {method: GET, url: "${CATALOG_SHOP_URL}/customers/{user}/wallet", credential: shop}
+    <<: *lookup
+
+  - name: get_recommendations
+    description: Products that the customer may like.
+    kind: http
+    config: {method: GET, url: "${CATALOG_SHOP_URL}/recommendations", credential: shop}
+    parameters: {properties: {level: {type: string}, bought: {type: array, items: {type: string}}}}
+    depends_on: [get_profile, get_orders]
+    bindings: {level: results.get_profile.level, bought: "results.get_orders.orders[].item"}
+    read_only: true
+    timeout_ms: 3000
+
+  - name: get_order_status
+    description: Where one of the customer's orders is now.
+    kind: http
+    config:
+      method: GET
+      url: ${CATALOG_SHOP_URL}/customers/{user}/orders/{order_id}
+      credential: shop
+    parameters: &one_order
+      properties:
+        user: {type: string}
+        order_id: {type: string, description: "The order's number, such as 1042."}
+      required: [order_id]
+    bindings: {user: user.username}
+    read_only: true
+    timeout_ms: 1500
+    fallback_prompt: >-
+      Do not retry. Say: "Sorry, order tracking is slow right now. Your order is safe, and the
+      My Orders page shows where it is."
+    breaker: {min_failures: 3, min_users: 1, pause_s: 15}
+
+  - name: cancel_order
+    description: Cancels one of the customer's orders that has not shipped.
+    kind: http
+    config:
+      method: POST
+      url: ${CATALOG_SHOP_URL}/customers/{user}/orders/{order_id}/cancel
+      credential: shop
+    parameters: *one_order
+    bindings: {user: user.username}
+    lock_key: arguments.order_id
+    timeout_ms: 3000
+
+assistants:
+  - slug: shop
+    name: Shop assistant
+    system_prompt: >-
+      You help the customers of a small coffee shop. For an overview of the account, look up the
+      orders, coupons, points and wallet. Answer briefly, in plain text without Markdown.
+    description: |
+      Things to ask:
+      “How is my account?”
+      “What do you recommend?”
+      “Where is order 1042?”
+      “Cancel order 1043.”
+
+      To see a tool fail, make order tracking slow at ${CATALOG_SHOP_URL}/ and ask where your order is. After three timeouts the tool is disabled, and 15 seconds later it gets a trial call.
+    tools:
+      [get_profile, get_orders, get_coupons, get_points, get_wallet, get_recommendations,
+       get_order_status, cancel_order]

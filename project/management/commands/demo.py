@@ -1,0 +1,56 @@
+"""Runs the product with a demo shop."""
+
+import secrets
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+from django.core.management.base import BaseCommand, CommandError
+
+from project.catalog_file import CatalogError
+from project.demo import seed, service
+from project.management.ports import address_of, listen
+
+LOOPBACK = "127.0.0.1"
+WELCOME = """
+The demo is running. Press Ctrl-C to stop it.
+
+  Chat         {site}/
+  Admin        {site}/admin/
+  Back office  {shop}/   (makes order tracking slow)
+
+  customer     {customer}
+  operator     {operator}
+  auditor      {auditor}
+
+Model: {model}
+Data:  {data}
+"""
+
+
+class Command(BaseCommand):
+    help = "Runs a demo shop, its assistant and three accounts, on loopback only."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=int, default=8000)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        from project import server
+
+        site, shop = listen(LOOPBACK, options["port"]), listen(LOOPBACK, 0)
+        token = secrets.token_urlsafe()
+        call_command("migrate", verbosity=0)
+        try:
+            seed.seed_catalog(address_of(shop), token)
+        except CatalogError as error:
+            raise CommandError(f"The catalog in {settings.DATA_DIR} has faults.\n{error}") from None
+        welcome = WELCOME.format(
+            site=address_of(site),
+            shop=address_of(shop),
+            model=settings.OPENAI_MODEL or "keyword rules, not a language model",
+            data=settings.DATA_DIR,
+            **seed.seed_accounts(),
+        )
+        service.start(shop, token)
+        server.run(site, lambda: print(welcome, flush=True))
