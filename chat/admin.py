@@ -27,7 +27,7 @@ class AssistantAdmin(CatalogAdmin):
     list_display = ["name", "slug", "endpoint", "batch_timeout_ms"]
     list_select_related = ["endpoint"]
     search_fields = ["name", "slug"]
-    filter_horizontal = ["tools"]
+    autocomplete_fields = ["tools"]
 
 
 @admin.register(ModelEndpoint)

@@ -29,6 +29,14 @@ class ChatConsumer(AsyncWebsocketConsumer):
         self._outbox: asyncio.Queue[Event] = asyncio.Queue()
         self._sending: asyncio.Task[None] | None = None
 
+    async def __call__(self, *asgi: Any) -> None:
+        try:
+            await super().__call__(*asgi)
+        finally:
+            if self._seat and self._sending:
+                self._seat.room.leave(self._outbox.put_nowait)
+                self._sending.cancel()
+
     async def dispatch(self, message: dict[str, Any]) -> None:
         # Channels' own would first wait for Django's shared thread, to close its connections.
         await getattr(self, get_handler_name(message))(message)
@@ -63,9 +71,6 @@ class ChatConsumer(AsyncWebsocketConsumer):
             self._outbox.put_nowait(Refused("unavailable", sorry).error)
 
     async def websocket_disconnect(self, message: object) -> None:
-        if self._seat and self._sending:
-            self._seat.room.leave(self._outbox.put_nowait)
-            self._sending.cancel()
         raise StopConsumer
 
     def _read(self, text: str | None) -> Say | Stop:

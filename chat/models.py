@@ -61,7 +61,7 @@ class Assistant(models.Model):
         max_length=64,
         unique=True,
         validators=[plain_name],
-        help_text="Its address: /chat/<slug>/.",
+        help_text="Its part of the address: shop gives /chat/shop/.",
     )
     name = models.CharField(max_length=100)
     description = models.TextField(blank=True, help_text="Shown to users beside the chat.")

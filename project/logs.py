@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from concurrent_log_handler import ConcurrentRotatingFileHandler
 
-from toolcatalog.calls import trace_id
+from toolcatalog.calls import storable, trace_id
 
 FILE_BYTES = 20_000_000
 FILES_KEPT = 5
@@ -22,17 +22,13 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC),
             "level": record.levelname,
             "logger": record.name,
-            "message": _encodable(record.getMessage()),
+            "message": storable(record.getMessage()),
             "trace_id": trace_id.get(),
             **getattr(record, "facts", {}),
         }
         if record.exc_info:
-            line["exception"] = _encodable(self.formatException(record.exc_info))
+            line["exception"] = storable(self.formatException(record.exc_info))
         return msgspec.json.encode(line).decode()
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 class BackgroundFileHandler(logging.Handler):

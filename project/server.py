@@ -23,12 +23,16 @@ from project.asgi import application  # noqa: E402
 SERVICE_RESTART = 1012
 #: How long the last frames get to leave before the process does.
 FAREWELL_S = 0.1
+TOO_LARGE = b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+#: How long the rest of a refused body is discarded, so that its sender gets to read the refusal.
+REFUSAL_S = 2
 
 
 class BoundedRequest(http_protocol.WebRequest):  # type: ignore[misc]
     """Refuses a large body as it arrives; Daphne itself would read all of it first."""
 
     received = 0
+    refused = False
 
     def gotLength(self, length: int | None) -> None:
         super().gotLength(length)
@@ -36,18 +40,19 @@ class BoundedRequest(http_protocol.WebRequest):  # type: ignore[misc]
 
     def handleContentChunk(self, data: bytes) -> None:
         self.received += len(data)
-        if not self._refuse_past(self.received):
+        self._refuse_past(self.received)
+        if not self.refused:
             super().handleContentChunk(data)
 
     def process(self) -> None:
-        if not self.transport.disconnecting:
+        if not self.refused:
             super().process()
 
-    def _refuse_past(self, size: int) -> bool:
-        if size > settings.TOOLCATALOG_LIMITS.request_bytes and not self.transport.disconnecting:
-            self.transport.write(b"HTTP/1.1 413 Content Too Large\r\nContent-Length: 0\r\n\r\n")
-            self.transport.loseConnection()
-        return bool(self.transport.disconnecting)
+    def _refuse_past(self, size: int) -> None:
+        if size > settings.TOOLCATALOG_LIMITS.request_bytes and not self.refused:
+            self.refused = True
+            self.transport.write(TOO_LARGE)
+            server.reactor.callLater(REFUSAL_S, self.transport.abortConnection)
 
 
 class Server(server.Server):  # type: ignore[misc]
@@ -63,6 +68,11 @@ class Server(server.Server):  # type: ignore[misc]
         self.endpoints: list[str] = []
         self._worker, self._listener, self._ready = worker, listener, ready
         self._leaving: asyncio.Task[None] | None = None
+
+    async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
+        # Daphne raises for a frame to a socket that has begun to close.
+        if message["type"] != "websocket.send" or protocol.state == protocol.STATE_OPEN:
+            await super().handle_reply(protocol, message)
 
     def kill_all_applications(self) -> None:
         """Daphne's own raises on a connection that has no application. Ours are done by now."""

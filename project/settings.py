@@ -110,7 +110,12 @@ TIME_ZONE = "UTC"
 FORMAT_MODULE_PATH = "project.formats"
 STATIC_URL = "static/"
 SERVESTATIC_USE_FINDERS = True
-UNFOLD = {"SITE_TITLE": "toolcatalog", "SITE_HEADER": "toolcatalog", "SITE_SYMBOL": "build"}
+UNFOLD = {
+    "SITE_TITLE": "toolcatalog",
+    "SITE_HEADER": "toolcatalog",
+    "SITE_SYMBOL": "build",
+    "SITE_FAVICONS": [{"rel": "icon", "href": f"/{STATIC_URL}chat/icon.svg"}],
+}
 
 LOGGING = {
     "version": 1,

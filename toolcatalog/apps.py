@@ -15,7 +15,7 @@ def announce_edits(*models: type[Model]) -> None:
 
 class ToolcatalogConfig(AppConfig):
     name = "toolcatalog"
-    verbose_name = "Tools"
+    verbose_name = "Catalog and records"
     default = True
 
     def ready(self) -> None:

@@ -120,6 +120,11 @@ class Result(Struct, frozen=True):
         return start[: max(most_bytes - len(notice), 0)].decode(errors="ignore") + notice
 
 
+def storable(text: str) -> str:
+    """The text without lone surrogates, which neither JSON nor a database takes."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def as_text(value: object) -> str:
     """An argument as it stands in a URL or a lock key."""
     return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()

@@ -23,6 +23,7 @@ FRAME_S = 0.05
 #: How long the end of the response is awaited after the stream's end, to reuse the connection.
 LINGER_S = 0.05
 CLIENTS_KEPT = 64
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Models:
@@ -36,8 +37,12 @@ class Models:
         """Streams the answer into `reply`, calling `on_news` as it grows. Raises ModelFailure."""
         try:
             async with asyncio.timeout(endpoint.silence_s) as silence:
-                response = await self._client(endpoint).post(
-                    "/chat/completions", content=request, cast_to=httpx2.Response, stream=True
+                response = await self._client(endpoint.base_url).post(
+                    "/chat/completions",
+                    content=request,
+                    options={"headers": _signed(endpoint)},
+                    cast_to=httpx2.Response,
+                    stream=True,
                 )
                 async with response.extensions["aiohttp"] as stream:
                     await _read(stream, reply, on_news, silence, endpoint.silence_s)
@@ -51,17 +56,25 @@ class Models:
                     endpoint.secret.mask(cause) if endpoint.secret else cause
                 ) from None
 
-    def _new_client(self, endpoint: Endpoint) -> openai.AsyncOpenAI:
-        url, secret = URL(endpoint.base_url), endpoint.secret
-        direct = urllib.request.proxy_bypass(url.host or "")
+    def _new_client(self, base_url: str) -> openai.AsyncOpenAI:
+        url = URL(base_url)
+        direct = url.host in LOOPBACK or urllib.request.proxy_bypass(url.host or "")
         proxy = None if direct else urllib.request.getproxies().get(url.scheme)
         return openai.AsyncOpenAI(
-            base_url=endpoint.base_url,
-            api_key="none",  # or the SDK would send OPENAI_API_KEY to every endpoint
-            default_headers={secret.header.title(): secret.value} if secret else None,
+            base_url=base_url,
+            api_key="set for each request",
             timeout=None,
             http_client=httpx2.AsyncClient(transport=Transport(self._http, proxy), trust_env=False),
         )
+
+
+def _signed(endpoint: Endpoint) -> dict[str, str | openai.Omit]:
+    """The endpoint's own credential and no other; the SDK would fall back on OPENAI_API_KEY."""
+    secret = endpoint.secret
+    return {
+        "Authorization": openai.omit,
+        **({secret.header.title(): secret.value} if secret else {}),
+    }
 
 
 async def _read(

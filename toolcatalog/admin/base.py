@@ -3,8 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import messages
+from django.db.models import TextField
 from django.http import HttpRequest
+from unfold.widgets import UnfoldAdminTextareaWidget
 
+from toolcatalog.admin.forms import LinesField
 from toolcatalog.runtime import snapshot
 
 if TYPE_CHECKING:  # Unfold has no type annotations
@@ -21,6 +24,9 @@ __all__ = ["CatalogAdmin", "ModelAdmin", "ReadOnlyAdmin", "TabularInline"]
 
 class CatalogAdmin(ModelAdmin):
     warn_unsaved_form = True
+    formfield_overrides = {
+        TextField: {"form_class": LinesField, "widget": UnfoldAdminTextareaWidget({"rows": 4})}
+    }
 
     def save_related(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
         """Points out what the saved catalog allows, but an operator should know of."""

@@ -13,10 +13,17 @@ else:
     ModelForm = forms.ModelForm
 
 
+class LinesField(forms.CharField):
+    """Text whose line ends do not depend on whether it came from a browser or from a file."""
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
 class MappingField(forms.JSONField):
     """A JSON object, shown indented. Left empty it is `{}`, and a mistake says where it is."""
 
-    def __init__(self, rows: int = 4, **options: Any) -> None:
+    def __init__(self, rows: int = 6, **options: Any) -> None:
         attrs = {"rows": rows, "spellcheck": "false", "style": "font-family: monospace"}
         super().__init__(**options | {"widget": UnfoldAdminTextareaWidget(attrs)})
 

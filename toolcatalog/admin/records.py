@@ -42,22 +42,20 @@ class ToolCallAdmin(RecordAdmin):
             None,
             {
                 "fields": [
-                    ("tool", "outcome", "username"),
-                    ("started_at", "queued_ms", "duration_ms"),
+                    ("tool", "outcome"),
+                    ("username", "started_at"),
+                    ("queued_ms", "duration_ms"),
                 ]
             },
         ),
         ("Contents", {"fields": ["asked", "arguments", "result", "told", "error"]}),
         (
-            "Circumstances",
-            {
-                "fields": [
-                    ("read_only", "sent", "outcome_unknown"),
-                    ("assistant", "started_by", "tool_version"),
-                    ("id", "turn", "conversation"),
-                    ("served_by", "idempotency_key"),
-                ]
-            },
+            "Effect",
+            {"fields": [("read_only", "outcome_unknown"), "sent", "served_by", "idempotency_key"]},
+        ),
+        (
+            "Origin",
+            {"fields": [("assistant", "started_by"), "tool_version", "id", "turn", "conversation"]},
         ),
     ]
 
@@ -73,12 +71,13 @@ class TurnAdmin(RecordAdmin):
     search_fields = ["=id", "=conversation", "=username"]
     search_help_text = "A user, trace id or conversation"
     fields = [
-        ("username", "assistant", "outcome"),
-        ("started_at", "duration_ms", "calls"),
+        ("username", "assistant"),
+        ("outcome", "calls"),
+        ("started_at", "duration_ms"),
         *("question", "answer", "error"),
         ("model", "prompt_version"),
         ("prompt_tokens", "completion_tokens"),
-        ("id", "conversation"),
+        *("id", "conversation"),
     ]
 
     def calls(self, turn: Turn) -> str:

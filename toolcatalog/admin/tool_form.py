@@ -10,8 +10,8 @@ from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 from toolcatalog.admin.forms import GroupsForm, MappingField, ModelForm
 from toolcatalog.kinds import KINDS
 from toolcatalog.kinds.http import METHODS
-from toolcatalog.kinds.signatures import functions
-from toolcatalog.models import Dependency
+from toolcatalog.kinds.signatures import dotted_name, functions
+from toolcatalog.models import Dependency, Tool
 from toolcatalog.runtime import snapshot
 
 if TYPE_CHECKING:
@@ -28,22 +28,26 @@ def _function_choices() -> list[tuple[str, str]]:
 
 
 class ToolForm(GroupsForm):
-    """Each key of a kind's `config` is a field of its own."""
+    """Each key of a kind's `config` is a field of its own, named config_<key>."""
 
-    method = forms.ChoiceField(
+    config_method = forms.ChoiceField(
+        label="Method",
         choices=[(method, method) for method in METHODS],
         required=False,
         widget=UnfoldAdminSelectWidget,
     )
-    url = forms.CharField(
+    config_url = forms.CharField(
         label="URL",
         required=False,
         widget=UnfoldAdminTextInputWidget,
         help_text="Such as https://shop.example/orders/{order_id}. Other arguments go in the query "
         "of a GET or DELETE, and otherwise in a JSON body.",
     )
-    headers = MappingField(2, required=False, help_text='Such as {"Accept-Language": "en"}.')
-    function = forms.ChoiceField(
+    config_headers = MappingField(
+        2, label="Headers", required=False, help_text='Such as {"Accept-Language": "en"}.'
+    )
+    config_function = forms.ChoiceField(
+        label="Function",
         choices=_function_choices,
         required=False,
         widget=UnfoldAdminSelectWidget,
@@ -55,7 +59,10 @@ class ToolForm(GroupsForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial = {**self.instance.config, **self.initial}
+        stored = {f"config_{key}": value for key, value in self.instance.config.items()}
+        stored["config_method"] = str(stored.get("config_method", "GET")).strip().upper()
+        stored["config_function"] = dotted_name(str(stored.get("config_function", "")))
+        self.initial = {**stored, **self.initial}
         if "parallelizable" in self.fields:
             choices = [("unknown", "If it is read-only"), ("true", "Yes"), ("false", "No")]
             self.fields["parallelizable"].widget.choices = choices
@@ -65,15 +72,23 @@ class ToolForm(GroupsForm):
         if self.errors:
             return
         fields = self.cleaned_data
-        self.instance.config = {
-            key: fields[key] for key in KINDS[fields["kind"]].keys if fields[key]
-        }
+        config = {key: fields[f"config_{key}"] for key in KINDS[fields["kind"]].keys}
+        self.instance.config = {key: value for key, value in config.items() if value}
         try:
             forms.models.construct_instance(self, self.instance).compile()
         except ValidationError as error:
             for field, messages in error.message_dict.items():
                 key, _, message = messages[0].partition(": ")
-                self.add_error(*((key, message) if field == "config" else (field, messages[0])))
+                self.add_error(
+                    *((f"config_{key}", message) if field == "config" else (field, messages[0]))
+                )
+
+
+def _compiles(tool: Tool) -> bool:
+    try:
+        return bool(tool.compile())
+    except ValidationError:
+        return False
 
 
 class DependencyForm(ModelForm):
@@ -84,8 +99,8 @@ class DependencyFormSet(InlineFormSet):
     def clean(self) -> None:
         """Refuses what the edit would break: in this tool, in its dependents or in an assistant."""
         super().clean()
-        if any(self.errors) or not self.instance.config:
-            return
+        if any(self.errors) or not _compiles(self.instance):
+            return  # the fields say why
         tool = copy.copy(self.instance)
         tool.pk = tool.pk or UNSAVED
         rows = [

@@ -49,7 +49,9 @@ class ToolAdmin(CatalogAdmin):
     ]
     list_filter = ["enabled", "read_only", "kind"]
     search_fields = ["name", "description"]
-    conditional_fields = {k: f"kind == '{name}'" for name, kind in KINDS.items() for k in kind.keys}
+    conditional_fields = {
+        f"config_{k}": f"kind == '{name}'" for name, kind in KINDS.items() for k in kind.keys
+    }
     fieldsets = [
         (None, {"fields": ["name", "description", "enabled", "groups"]}),
         ("What it runs", {"fields": ["kind", *conditional_fields, "credential"]}),
@@ -64,8 +66,9 @@ class ToolAdmin(CatalogAdmin):
             {
                 "fields": [
                     ("min_failures", "min_users"),
-                    ("timeout_percent", "failure_percent", "window_s"),
-                    ("pause_s", "recovery"),
+                    ("timeout_percent", "failure_percent"),
+                    ("window_s", "pause_s"),
+                    "recovery",
                 ]
             },
         ),
@@ -88,10 +91,10 @@ class ToolAdmin(CatalogAdmin):
             return "on", "On"
         if tool.recovery == Recovery.ALERT_ONLY:
             return "trouble", "Past its threshold"
+        if tool.recovery == Recovery.AUTO and max(o.until for o in outages) <= time.time():
+            return "trouble", "On trial"
         if outages[0].user_id != EVERYONE:
             return "trouble", f"Disabled for {len(outages)} user{'s' * (len(outages) > 1)}"
-        if tool.recovery == Recovery.AUTO and outages[0].until <= time.time():
-            return "trouble", "On trial"
         return "disabled", "Disabled"
 
     @admin.display(ordering="call_count")

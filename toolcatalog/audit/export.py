@@ -1,6 +1,7 @@
 """The call records as JSON Lines or CSV, oldest first, in constant memory."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
@@ -17,6 +18,8 @@ COLUMNS = (
 )
 #: A spreadsheet evaluates a cell that starts with one of these, even after spaces.
 FORMULA_STARTS = ("=", "+", "-", "@")
+#: JSON allows these unescaped, but many readers split lines at them.
+LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 #: A result can be megabytes long, so few are held at once.
 ROWS_AT_ONCE = 50
 
@@ -24,7 +27,8 @@ ROWS_AT_ONCE = 50
 def write_jsonl(out: TextIO) -> None:
     for row in _rows():
         row |= {"arguments": as_value(row["arguments"]), "result": _embedded(row["result"])}
-        out.write(msgspec.json.encode(row).decode() + "\n")
+        line = msgspec.json.encode(row).decode()
+        out.write(LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n")
 
 
 def write_csv(out: TextIO) -> None:

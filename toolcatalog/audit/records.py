@@ -13,7 +13,16 @@ from toolcatalog.calls import Call, Context, Json, Result, Status
 from toolcatalog.models import RUNNING, ToolCall, Turn
 from toolcatalog.spec import Spec
 
-ENDING = ("status", "sent", "outcome_unknown", "result", "told", "error", "duration_ms")
+ENDING = (
+    "status",
+    "sent",
+    "outcome_unknown",
+    "result",
+    "told",
+    "error",
+    "started_at",
+    "duration_ms",
+)
 END_A_WRITE = database.overwriting(ENDING)
 LONGEST_NAME = 200
 

@@ -27,6 +27,10 @@ class Pending(NamedTuple):
     keep: bool
 
 
+class Failed(NamedTuple):
+    error: Exception
+
+
 class Writer:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "writer")
@@ -72,18 +76,18 @@ class Writer:
 
     def _report(self, pending: Pending, outcome: object) -> None:
         waited_for = pending.done if pending.done and not pending.done.done() else None
-        if not isinstance(outcome, Exception):
+        if not isinstance(outcome, Failed):
             if waited_for:
                 waited_for.set_result(outcome)
             return
-        if pending.keep and isinstance(outcome, OperationalError):
+        if pending.keep and isinstance(outcome.error, OperationalError):
             self._kept.append(pending)
         if waited_for:
-            waited_for.set_exception(NotRecorded(f"{type(outcome).__name__}: {outcome}"))
+            waited_for.set_exception(NotRecorded(repr(outcome.error)))
 
 
 def _commit(jobs: list[Job[Any]]) -> list[Any]:
-    """Each job's value or exception. After a failure each is tried alone, to spare the others."""
+    """Each job's value, or Failed. After a failure each is tried alone, to spare the others."""
     begun = False
     try:
         with transaction.atomic(), connection.cursor() as cursor:
@@ -95,4 +99,4 @@ def _commit(jobs: list[Job[Any]]) -> list[Any]:
         log.error("the database did not take a write", exc_info=error)
         with suppress(Error):
             connection.close()
-        return [error] * len(jobs)
+        return [Failed(error)] * len(jobs)

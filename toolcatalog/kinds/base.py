@@ -6,7 +6,7 @@ from typing import ClassVar
 import aiohttp
 from msgspec import Struct
 
-from toolcatalog.calls import Json, Result
+from toolcatalog.calls import Json, Result, storable
 from toolcatalog.functions import Invocation
 from toolcatalog.origins import Secret
 
@@ -55,8 +55,4 @@ class Kind(ABC):
 
 def describe(error: BaseException) -> str:
     """An exception as one storable line."""
-    return storable(f"{type(error).__name__}: {error}")
-
-
-def storable(text: str) -> str:
-    return text[:QUOTED_CHARACTERS].encode(errors="replace").decode()
+    return storable(f"{type(error).__name__}: {error}"[:QUOTED_CHARACTERS])

@@ -1,5 +1,6 @@
 """A tool that is one HTTP request."""
 
+import codecs
 import re
 
 import aiohttp
@@ -75,7 +76,7 @@ class Http(Kind):
 
     def _judge(self, response: ClientResponse, body: bytearray, clients: Clients) -> Result:
         cut = len(body) > clients.reply_bytes
-        text = body[: clients.reply_bytes].decode(response.charset or "utf-8", "replace")
+        text = body[: clients.reply_bytes].decode(_charset(response), "replace")
         text, status = self._mask(text.removeprefix("\ufeff")), response.status
         if status < 300:
             return Result(Status.OK, text, cut=cut)
@@ -122,6 +123,13 @@ async def _read(response: ClientResponse, most: int) -> bytearray:
     while len(body) <= most and (chunk := await response.content.readany()):
         body += chunk
     return body
+
+
+def _charset(response: ClientResponse) -> str:
+    try:
+        return codecs.lookup(response.charset or "utf-8").name
+    except LookupError:  # a write that went through must not be reported as failed over a label
+        return "utf-8"
 
 
 def _checked_headers(headers: object) -> dict[str, str]:

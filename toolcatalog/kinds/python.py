@@ -16,8 +16,8 @@ from django.db import connections
 from toolcatalog.calls import Json, Result, Status
 from toolcatalog.faults import blaming
 from toolcatalog.functions import Invocation, ToolRefusal, running
-from toolcatalog.kinds.base import Clients, Kind, describe, storable
-from toolcatalog.kinds.signatures import Function, Signature, functions
+from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe
+from toolcatalog.kinds.signatures import Function, Signature, dotted_name, functions
 from toolcatalog.origins import Secret
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Python(Kind):
 
     def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
         with blaming("config", "function: "):
-            self._function = _find(str(config.get("function", "")).strip())
+            self._function = _find(str(config.get("function", "")))
             self._signature = Signature(self._function)
         with blaming("parameters"):
             if schema["properties"]:
@@ -71,7 +71,7 @@ class Python(Kind):
             reply = msgspec.json.encode(value)
             return Result(Status.OK, reply[:most].decode(errors="ignore"), cut=len(reply) > most)
         except ToolRefusal as refusal:
-            return Result(Status.REFUSED, storable(str(refusal)))
+            return Result(Status.REFUSED, str(refusal)[:QUOTED_CHARACTERS])
         except BaseException as error:  # even SystemExit ends only this call
             if not unwanted.done():
                 log.exception("python tool raised")
@@ -94,8 +94,7 @@ async def _until(unwanted: Future[None], awaitable: Any) -> Any:
 
 def _find(name: str) -> Function:
     known = functions()
-    matches = [dotted for dotted in known if name in (dotted, dotted.rpartition(".")[2])]
-    if len(matches) == 1:
-        return known[matches[0]]
-    choices = ", ".join(matches or known) or "none; see TOOLCATALOG_TOOL_MODULES"
+    if function := known.get(dotted_name(name)):
+        return function
+    choices = ", ".join(known) or "none; see TOOLCATALOG_TOOL_MODULES"
     raise ValueError(f"{name!r} does not name exactly one @tool function. Choices: {choices}.")

@@ -25,6 +25,12 @@ def functions() -> dict[str, Function]:
     }
 
 
+def dotted_name(name: str) -> str:
+    """The full name of the one function that is called this, with or without its module."""
+    matches = [full for full in functions() if name.strip() in (full, full.rpartition(".")[2])]
+    return matches[0] if len(matches) == 1 else ""
+
+
 class Signature:
     def __init__(self, function: Function) -> None:
         doc = docstring_parser.parse(inspect.getdoc(function) or "")

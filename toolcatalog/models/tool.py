@@ -66,7 +66,10 @@ class Tool(models.Model):
         help_text="Calls at once, over all users. Empty means 64, or 16 for a Python tool.",
     )
     timeout_ms = models.PositiveIntegerField(
-        "timeout (ms)", default=10_000, validators=between(1, LONGEST_TIMEOUT_MS)
+        "timeout (ms)",
+        default=10_000,
+        validators=between(1, LONGEST_TIMEOUT_MS),
+        help_text="Past this the call is cancelled, and the model gets the fallback prompt.",
     )
     max_result_bytes = models.PositiveIntegerField(
         default=32_000,
@@ -84,7 +87,9 @@ class Tool(models.Model):
         help_text="This many in a row disable the tool, as do this many past a percentage below.",
     )
     timeout_percent = models.PositiveIntegerField(
-        default=USUAL.timeout_percent, validators=between(0, 100)
+        default=USUAL.timeout_percent,
+        validators=between(0, 100),
+        help_text="Of the calls in the window.",
     )
     failure_percent = models.PositiveIntegerField(
         default=USUAL.failure_percent,
@@ -92,7 +97,10 @@ class Tool(models.Model):
         help_text="Timeouts and errors together.",
     )
     window_s = models.PositiveIntegerField(
-        "window (s)", default=USUAL.window_s, validators=between(1, 3600)
+        "window (s)",
+        default=USUAL.window_s,
+        validators=between(1, 3600),
+        help_text="How far back the percentages look.",
     )
     min_users = models.PositiveIntegerField(
         default=USUAL.min_users,

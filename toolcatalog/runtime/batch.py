@@ -1,7 +1,7 @@
 """Carries out one message's schedule. Every call, whoever asks for it, goes through here."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -37,7 +37,7 @@ class Batch:
         observer: Observer,
     ) -> None:
         #: Set when a record could not be written. The turn must then fail.
-        self.failure: NotRecorded | None = None
+        self.failure: Exception | None = None
         self._runtime = runtime
         self._context = context
         self._memory = memory
@@ -72,7 +72,7 @@ class Batch:
     async def answers(self) -> list[str]:
         """What the model is told of each of its calls, once all have ended and are recorded."""
         await self._done.wait()
-        return [self._told[step] for step in self._schedule.model_steps()]
+        return [self._told.get(step, "") for step in self._schedule.model_steps()]
 
     def _carry_out(self, actions: list[Action]) -> None:
         for action in actions:
@@ -81,18 +81,32 @@ class Batch:
                     attempt = Attempt(self._context, step.call(), step.tool, self._before_write)
                     self._attempts[step] = attempt
                     self._observer.call_started(attempt.call)
-                    self._runtime.tasks.spawn(self._run(step, attempt))
+                    self._spawn(self._run(step, attempt))
                 case Answer(step, result):
                     self._unlock(step)
-                    self._runtime.tasks.spawn(self._end(step, step.call(), result))
+                    self._spawn(self._end(step, step.call(), result))
                 case Lock(step, key):
-                    self._locks[step] = self._runtime.tasks.spawn(self._hold(step, key))
+                    self._locks[step] = self._spawn(self._hold(step, key))
                 case Withdraw(step, result):
                     self._attempts[step].withdraw(result)
         if self._schedule.done:
             self._done.set()
             if self._deadline:
                 self._deadline.cancel()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = self._runtime.tasks.spawn(work)
+        task.add_done_callback(self._survive)
+        return task
+
+    def _survive(self, task: asyncio.Task[None]) -> None:
+        """A fault in our own code fails the turn. It must not leave it waiting for ever."""
+        if not task.cancelled() and isinstance(error := task.exception(), Exception):
+            self.failure = error
+            self._done.set()
+            for step in list(self._locks.keys() - self._attempts.keys()):
+                self._unlock(step)
+            self.abort(Status.CANCELLED, "The server failed.")
 
     async def _hold(self, step: Step, key: str) -> None:
         def taken() -> None:

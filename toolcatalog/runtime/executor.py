@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolcatalog.audit.records import record_write
 from toolcatalog.audit.writer import Job, Writer
-from toolcatalog.calls import EXPLAINED, Call, Context, Result, Status, User
+from toolcatalog.calls import EXPLAINED, Call, Context, Result, Status, User, storable
 from toolcatalog.functions import Invocation
 from toolcatalog.kinds.base import Clients, describe
 from toolcatalog.runtime.outages import Outages
@@ -137,7 +137,8 @@ class Executor:
         explained = result.status is Status.OK or result.status in EXPLAINED
         return replace(
             result,
-            text=result.text if explained else tool.fallback,
+            text=storable(result.text) if explained else tool.fallback,
+            error=storable(result.error),
             sent=result.status is not Status.INVALID,
             outcome_unknown=result.outcome_unknown and not tool.read_only,
             started_at=started_at,

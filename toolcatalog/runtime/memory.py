@@ -57,7 +57,7 @@ class Memory:
     def twin_of(self, step: Step) -> Step | None:
         """The run, finished or not, that serves this step too."""
         twin = self._runs.get(step.fingerprint)
-        if not twin or twin is step or twin.void or twin.started < step.fresh_from:
+        if not twin or twin.void or twin.started < step.fresh_from:
             return None
         failed = twin.result and twin.result.status is not Status.OK
         if (failed and twin.started < self.message_began) or (step.ask and not twin.shared):

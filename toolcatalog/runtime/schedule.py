@@ -191,7 +191,8 @@ class Schedule:
         if step.lock is not None or not locks_first(tool):
             if step.arguments is None:
                 self._resolver.resolve(step)
-            if twin := self._memory.twin_of(step):
+            # With its lock held it must not wait for a twin, which may be waiting for that lock.
+            if step.lock is None and (twin := self._memory.twin_of(step)):
                 return self._share(step, twin)
             self._memory.refuse_repeat(step)
         key = self._resolver.lock_key(step, tool.lock_key) if tool.lock_key else None
@@ -214,7 +215,7 @@ class Schedule:
         if not (result := twin.result):
             raise NotYet
         step.started = twin.started
-        if step.ask or step.lock is not None:
+        if step.ask:
             raise Verdict(Result(result.status, result.text, cut=result.cut, served_by=twin.id))
         step.state, step.result = State.ENDED, result
 

@@ -43,7 +43,7 @@ class Snapshot(Struct, frozen=True):
         return self._ask(advising)
 
     def _ask(self, signal: Signal) -> list[Any]:
-        answers: list[tuple[object, Any]] = signal.send(Snapshot, snapshot=self)
+        answers: Iterable[tuple[object, Any]] = signal.send(Snapshot, snapshot=self)
         return [item for _, items in answers for item in items]
 
 
