@@ -1,6 +1,6 @@
 """Runs the same workloads on the product and its peers, one after another, and prints a table.
 
-    python -m benchmarks.race --product PATH/TO/toolcatalog [--peers a,b] [--only x,y] [--seed N] [--json]
+    python -m benchmarks.race --product PATH/TO/toolcatalog [--peers a,b] [--only x,y] [--seed N]
 
 A contestant has the first CPU to itself; the stage and this client share the last.
 Every figure is in milliseconds, and lower is better.
@@ -19,7 +19,7 @@ from statistics import mean, median, quantiles
 import uvloop
 from msgspec.json import encode
 
-from benchmarks import harness
+from benchmarks import harness, targets
 from benchmarks.harness import Json, Server, Stage, Turn, staggered
 
 Figures = dict[str, float]
@@ -221,6 +221,8 @@ def main() -> None:
     print("|---" * (len(names) + 1) + "|")
     for figure in results[names[0]]:
         print(f"| {figure} |", " | ".join(f"{results[n][figure]:.1f}" for n in names), "|")
+    if options.product and not targets.report(results):
+        raise SystemExit("A target was missed.")
 
 
 if __name__ == "__main__":

@@ -82,8 +82,7 @@ def script_of(message: Json) -> Json:
     content = message["content"]
     text = content if isinstance(content, str) else content[-1]["text"]
     try:
-        script: Json = decode(text.strip().split("\n")[-1], type=dict)
-        return script
+        return dict(decode(text.strip().split("\n")[-1], type=dict))
     except ValueError:
         return {}
 
@@ -101,7 +100,7 @@ def next_round(script: Json, offered: dict[str, Json], since_asked: list[Json]) 
             if parameter not in offered.get(tool, {}):
                 continue
         if "calls" not in planned:
-            return planned
+            return dict(planned)
         if calls := [c for c in planned["calls"] if c["name"] in offered or c.get("insist")]:
             named = [{**call, "id": f"call_{number}_{next(call_numbers)}"} for call in calls]
             return {**planned, "calls": named}

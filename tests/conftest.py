@@ -1,0 +1,80 @@
+"""The tests share one database with a real server, and wipe its rows between them."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import django
+import pytest
+from hypothesis import settings
+
+for name in list(os.environ):
+    if name.startswith(("TOOLCATALOG_", "OPENAI_", "CATALOG_")):
+        del os.environ[name]
+DATA_DIR = Path(tempfile.mkdtemp(prefix="toolcatalog-tests-"))
+os.environ |= {
+    "DJANGO_SETTINGS_MODULE": "project.settings",
+    "TOOLCATALOG_DATA_DIR": str(DATA_DIR),
+    "TOOLCATALOG_TOOL_MODULES": "tests.sample_tools",
+    "DJANGO_ALLOW_ASYNC_UNSAFE": "for the tests' own queries; servers do not inherit it",
+}
+django.setup()
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+from django.core.management import call_command  # noqa: E402
+
+from benchmarks import harness  # noqa: E402
+from tests import world  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def database():
+    call_command("migrate", verbosity=0)
+
+
+def pytest_unconfigure():
+    shutil.rmtree(DATA_DIR, ignore_errors=True)
+
+
+@pytest.fixture
+def db(database):
+    world.wipe()
+
+
+@pytest.fixture(scope="session")
+def running_stage():
+    with harness.stage() as running:
+        yield running
+
+
+@pytest.fixture
+async def stage(running_stage):
+    await running_stage.behave({})
+    await running_stage.log()
+    return running_stage
+
+
+@pytest.fixture(scope="session")
+def server(database, running_stage):
+    with world.serving(running_stage) as running:
+        yield running
+
+
+@pytest.fixture
+def site(db, server, stage):
+    return world.Site(server, stage)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if not path and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on PATH; install it, or name it with CHROMIUM=")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=path, args=quiet)

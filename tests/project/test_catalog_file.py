@@ -1,0 +1,293 @@
+import copy
+import io
+import json
+
+import pytest
+from django.core.management import CommandError, call_command
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chat.models import Assistant
+from project.catalog_file import CatalogError, export_catalog, import_catalog, read_file, to_yaml
+from project.catalog_file.sections import SECTIONS
+from project.catalog_file.variables import escape, fill
+from tests.world import wipe
+from toolcatalog.models import Credential, Tool
+
+SHOP = "https://shop.example"
+VARIABLES = {"CATALOG_TOKEN": "s3cret-s3cret"}
+PROFILE = {
+    "name": "profile",
+    "description": "Qui est-ce ? 客户",
+    "kind": "http",
+    "config": {"url": SHOP + "/customers/{user}", "credential": "shop"},
+    "parameters": {"properties": {"user": {"type": "string"}}},
+    "bindings": {"user": "user.username"},
+    "read_only": True,
+}
+ORDER = {
+    "name": "order",
+    "description": "Costs $${CATALOG_NOT_A_VARIABLE}",
+    "enabled": False,
+    "groups": ["Shoppers"],
+    "kind": "http",
+    "config": {"method": "POST", "url": SHOP + "/orders/{id}", "headers": {"X-Tenant": "eu"}},
+    "parameters": {"properties": {"id": {"enum": ["no", "1e3", "2027-01-02", "007", 7]}}},
+    "parallelizable": True,
+    "lock_key": "arguments.id",
+    "max_concurrency": 3,
+    "timeout_ms": 1500,
+    "max_result_bytes": 9000,
+    "fallback_prompt": "Line one.\nLine two.",
+    "depends_on": ["profile", {"tool": "quote", "with": {"day": "arguments.id"}}],
+    "breaker": {
+        **{"timeout_percent": 1, "failure_percent": 2, "min_failures": 3, "min_users": 4},
+        **{"window_s": 5, "pause_s": 6, "recovery": "manual"},
+    },
+}
+CATALOG = {
+    "version": 1,
+    "credentials": [
+        {"name": "shop", "kind": "bearer", "origin": SHOP, "secret": "${CATALOG_TOKEN}"}
+    ],
+    "endpoints": [
+        {
+            "name": "own",
+            "base_url": SHOP + "/v1",
+            "model": "m",
+            "credential": "shop",
+            "silence_ms": 5,
+            "notice": "Beta",
+        }
+    ],
+    "tools": [ORDER, PROFILE, {"name": "quote", "kind": "python", "config": {"function": "quote"}}],
+    "assistants": [
+        {
+            **{"slug": "shop", "name": "Shop", "description": "Hi", "system_prompt": "Help."},
+            **{"groups": ["Shoppers"], "batch_timeout_ms": 10_000, "endpoint": "own"},
+            "tools": ["order", "quote"],
+        }
+    ],
+}
+
+
+def changed(section, place=0, **keys):
+    document = copy.deepcopy(CATALOG)
+    document[section][place] |= keys
+    return document
+
+
+def command(*words):
+    out = io.StringIO()
+    call_command(*words, stdout=out, stderr=out)
+    return out.getvalue()
+
+
+def test_an_export_is_the_file_that_was_imported_and_holds_no_secret(db, tmp_path, monkeypatch):
+    monkeypatch.setenv("CATALOG_TOKEN", "s3cret-s3cret")
+    import_catalog(CATALOG, VARIABLES)
+    exported = command("catalog_export")
+    (path := tmp_path / "catalog.yaml").write_text(exported)
+    assert read_file(path) == CATALOG
+    assert "s3cret" not in exported
+    wipe()
+    assert "Imported 1 credential, 1 endpoint, 3 tools, 1 assistant." in command(
+        "catalog_import", path
+    )
+    assert command("catalog_export") == exported
+    assert Credential.objects.get().reveal().value == "Bearer s3cret-s3cret"
+    assert Tool.objects.get(name="order").description == "Costs ${CATALOG_NOT_A_VARIABLE}"
+
+
+def test_the_round_trip_covers_every_field():
+    tools = ORDER | PROFILE | ORDER["breaker"]
+    credential = CATALOG["credentials"][0] | {"header": "tested with http", "username": "likewise"}
+    entries = [credential, CATALOG["endpoints"][0], tools, CATALOG["assistants"][0]]
+    assert all(s.fields.keys() <= entry.keys() for s, entry in zip(SECTIONS, entries, strict=True))
+
+
+def test_an_import_updates_by_name_and_keeps_the_secret_and_the_operators_switch(db):
+    import_catalog(CATALOG, VARIABLES)
+    ids, again = list(Tool.objects.values_list("id")), changed("tools", timeout_ms=900)
+    del again["tools"][0]["enabled"], again["tools"][0]["lock_key"]
+    import_catalog(again, {})
+    order = Tool.objects.get(name="order")
+    assert (order.timeout_ms, order.lock_key, order.enabled) == (900, "", False)
+    assert list(Tool.objects.values_list("id")) == ids
+    assert Credential.objects.get().reveal().value == "Bearer s3cret-s3cret"
+
+
+def test_only_catalog_variables_are_filled_and_their_values_stay_text(db):
+    document = changed("tools", description="${HOME} ${CATALOG_WORDS}", timeout_ms="${CATALOG_MS}")
+    import_catalog(
+        document, VARIABLES | {"HOME": "/root", "CATALOG_WORDS": "a: [b", "CATALOG_MS": "70"}
+    )
+    order = Tool.objects.get(name="order")
+    assert (order.description, order.timeout_ms) == ("${HOME} a: [b", 70)
+
+
+@given(st.lists(st.sampled_from(["$", "{", "}", "${CATALOG_A}", "CATALOG_A", " "])).map("".join))
+def test_any_text_survives_an_export_and_an_import(text):
+    assert fill(escape(text), {}) == text
+
+
+def config(**keys):
+    return changed("tools", config=ORDER["config"] | keys)
+
+
+FAULTS = [
+    (
+        changed("tools", 1, depends_on=["order"]),
+        "depends_on: forms a cycle: order → profile → order",
+    ),
+    (
+        changed("tools", depends_on=["order"]),
+        "tool order: depends_on: forms a cycle: order → order",
+    ),
+    (changed("tools", depends_on=["typo"]), "tool order: depends_on: there is no tool named typo"),
+    (changed("tools", depends_on=["profile"] * 2), "tool order: depends_on: .*only once"),
+    (
+        changed("tools", depends_on=[{"tool": "profile", "with": {"user": "'x'"}}]),
+        "order: depends_on: profile: with: user",
+    ),
+    (
+        changed("tools", depends_on=[{"tool": "quote", "with": {"day": "results.quote.day"}}]),
+        "order: depends_on: .*own result",
+    ),
+    (
+        changed("tools", parameters={"properties": {"id": {"type": "text"}}}),
+        "order: parameters: .*properties.id.type",
+    ),
+    (changed("tools", parameters={"type": "array"}), "tool order: parameters"),
+    (changed("tools", parameters={"required": ["id"]}), "order: parameters: id is not under"),
+    (
+        changed("tools", parameters={"properties": {"id": {"$ref": "other.json"}}}),
+        "order: parameters",
+    ),
+    (changed("tools", timeout=5), "tool order: timeout: unknown key. Did you mean timeout_ms"),
+    (changed("tools", breaker={"pause": 5}), "tool order: breaker.pause: unknown key"),
+    *(
+        (changed("tools", **{key: []}), f"tool order: {key}: unknown key")
+        for key in ("redact", "require", "needs_approval")
+    ),
+    (config(body="arguments"), "tool order: config: body: unknown key"),
+    (config(method="FETCH"), "tool order: config: method"),
+    (config(url="https://{id}.example/"), "tool order: config: url: .*not in the host"),
+    (config(url=SHOP + "{id}"), "tool order: config: url: .*not in the host"),
+    (config(url=SHOP + "/{typo}"), "tool order: config: url: {typo} is not one"),
+    (config(url=SHOP + "/{id"), "tool order: config: url: has a brace"),
+    (config(url=SHOP + ":port/"), "tool order: config: url"),
+    (config(url="file:///orders"), "tool order: config: url: must start with http"),
+    (config(url="https://me:pw@shop.example/"), "tool order: config: url: .*credential"),
+    (config(url=SHOP + "/?api_key=abc"), "tool order: config: url: .*credential"),
+    (config(headers={"Authorization": "Bearer abc"}), "tool order: config: headers: .*credential"),
+    (config(headers={"X-A": "a\r\nX-B: b"}), "tool order: config: headers"),
+    (
+        config(url="https://other.example/", credential="shop"),
+        "tool order: credential: shop was entered for",
+    ),
+    (changed("tools", bindings={"id": "user."}), "tool order: bindings: id: .*JMESPath"),
+    (
+        changed("tools", bindings={"id": "results.other.id"}),
+        "tool order: bindings: id: results.other",
+    ),
+    (changed("tools", bindings={"typo": "user.id"}), "tool order: bindings: typo is not one"),
+    (changed("tools", bindings=["id"]), "tool order: bindings"),
+    (changed("tools", lock_key="arguments.typo"), "tool order: lock_key: arguments.typo"),
+    (changed("tools", name="profile"), "tool profile: name: is in the file twice"),
+    (changed("tools", name="has space"), "tool has space: name: Use only letters"),
+    (changed("tools", description=" "), "tool order: description: is required"),
+    (changed("tools", kind="ftp"), "tool order: kind: must be one of http, python"),
+    (changed("tools", read_only="perhaps"), "tool order: read_only: must be true or false"),
+    (changed("tools", timeout_ms=1.5), "tool order: timeout_ms: must be a whole number"),
+    (changed("tools", timeout_ms=0), "tool order: timeout_ms"),
+    (changed("tools", timeout_ms=10_001), "assistant shop: batch_timeout_ms: .*order's timeout_ms"),
+    (changed("tools", description="${CATALOG_UNSET}"), "tool order: description: .*CATALOG_UNSET"),
+    (changed("tools", 2, config={"function": "os.system"}), "tool quote: config: function"),
+    (changed("tools", 2, config={"function": "undecorated"}), "tool quote: config: function"),
+    (changed("tools", 2, config={"function": "unhinted"}), "anything has no type hint"),
+    (changed("assistants", tools=["order"]), "assistant shop: tools: order needs .* quote"),
+    (changed("credentials", secret="${HOME}"), "credential shop: secret: only a variable"),
+    (
+        changed("credentials", origin="https://other.example", secret=None),
+        "credential shop: secret: enter",
+    ),
+    (changed("endpoints", base_url="https://other.example"), "endpoint own: credential"),
+    (CATALOG | {"version": 2}, "version: must be 1"),
+    (CATALOG | {"tool": []}, "tool: unknown key. Did you mean tools"),
+    (CATALOG | {"tools": ["order"]}, "tool number 1: name: is required"),
+    ([], "must be a mapping"),
+]
+
+
+@pytest.mark.parametrize(("document", "complaint"), FAULTS, ids=[fault[1] for fault in FAULTS])
+def test_a_fault_is_refused_by_name_and_field_and_nothing_changes(db, document, complaint):
+    import_catalog(changed("tools", 1, description="Before."), VARIABLES)
+    before = export_catalog()
+    with pytest.raises(CatalogError, match=complaint):
+        import_catalog(document, VARIABLES)
+    assert export_catalog() == before
+
+
+def test_a_chain_that_can_outlast_the_batch_is_pointed_out(db):
+    (advice,) = import_catalog(CATALOG, VARIABLES).advice
+    assert "quote → order add up to 11500 ms" in advice
+
+
+def test_a_chain_of_too_many_prerequisites_is_refused(db):
+    tools = [PROFILE | {"name": f"t{n}", "depends_on": [f"t{n - 1}"] * bool(n)} for n in range(40)]
+    with pytest.raises(CatalogError, match="tool t33: depends_on"):
+        import_catalog(CATALOG | {"tools": tools, "assistants": []}, VARIABLES)
+
+
+def test_values_are_taken_as_people_type_them(db):
+    sloppy = {
+        "name": " order ",
+        "kind": "HTTP ",
+        "read_only": "Yes",
+        "timeout_ms": "900",
+        "groups": "Staff",
+    }
+    import_catalog(changed("tools", **sloppy, breaker={"recovery": "Manual"}), VARIABLES)
+    order = Tool.objects.get(name="order")
+    assert (order.kind, order.read_only, order.timeout_ms) == ("http", True, 900)
+    assert (order.groups, order.recovery) == (["Staff"], "manual")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["catalog.yaml", "catalog.JSON"])
+def test_a_file_with_a_bom_and_crlf_reads_like_a_clean_one(tmp_path, name, encoding):
+    text = to_yaml(CATALOG) if name.endswith("yaml") else json.dumps(CATALOG, indent="\t")
+    (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert read_file(tmp_path / name) == CATALOG
+
+
+def test_yaml_words_and_dates_stay_text(tmp_path):
+    (path := tmp_path / "c.yaml").write_text("on: [no, 2027-01-02, 010, 1:30, 1e3, true]")
+    assert read_file(path) == {"on": ["no", "2027-01-02", "010", "1:30", 1000, True]}
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "complaint"),
+    [
+        ("c.yaml", b"tools: [", "line"),
+        ("c.yaml", b"tools: []\ntools: []", "tools is given twice"),
+        ("c.json", b'{"tools": [], "tools": []}', "tools is given twice"),
+        ("c.yaml", "name: café".encode("cp1252"), "UTF-8"),
+        ("c.yaml", BOMB.encode(), "aliases expanded"),
+        ("c.yaml", b"a: &a [*a]", "aliases expanded"),
+        ("c.yaml", b"[" * 100_000, "nest"),
+        ("c.json", b"[" * 100_000, "cannot be read"),
+        ("c.yaml", b"a: !!python/name:os.system", "cannot be read"),
+        ("c.yaml", b"#" * 10_000_001, "over 10 MB"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_file_is_refused_with_its_cause(db, tmp_path, name, data, complaint):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(CommandError, match=complaint):
+        command("catalog_import", tmp_path / name)
+    assert not Assistant.objects.exists()

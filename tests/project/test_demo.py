@@ -1,0 +1,158 @@
+"""The demo, as a newcomer meets it."""
+
+import itertools
+import json
+import re
+import subprocess
+import time
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.project.test_admin import say
+from tests.world import COMMAND, PATIENCE_S, environment
+
+APOLOGY = re.compile("^Sorry, order tracking is slow right now. Your order is safe")
+LOOKUPS = ["get_coupons", "get_orders", "get_points", "get_wallet"]
+
+
+@contextmanager
+def running_demo(folder, command=COMMAND, **changes):
+    env = environment(TOOLCATALOG_DATA_DIR=str(folder), TOOLCATALOG_TURNS_PER_MINUTE="0", **changes)
+
+    def manage(*words):
+        return subprocess.check_output([*command, *words], env=env, text=True)
+
+    with subprocess.Popen(
+        [*command, "demo", "--port", "0"],
+        cwd=folder.parent,
+        env=env,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            welcome = "".join(itertools.takewhile(lambda line: "Data:" not in line, process.stdout))
+            printed = dict(re.findall(r"^  (\w+(?: office)?) +(\S+)", welcome, re.MULTILINE))
+            yield SimpleNamespace(printed=printed, manage=manage)
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with running_demo(tmp_path_factory.mktemp("demo")) as running:
+        yield running
+
+
+def sign_in(browser, demo, name):
+    page = browser.new_page(base_url=demo.printed["Chat"])
+    page.goto("/")
+    page.get_by_label("User name").fill(name)
+    page.get_by_label("Password").fill(demo.printed[name])
+    page.get_by_role("button", name="Sign in").click()
+    return page
+
+
+def test_four_lookups_run_at_once_and_a_slow_tool_disables_itself_and_comes_back(browser, demo):
+    chat, operator = (sign_in(browser, demo, name) for name in ("customer", "operator"))
+    answer, calls = chat.locator(".answer").last, chat.locator(".turn").last.locator(".call")
+    expect(chat.locator(".notice")).to_contain_text("not a language model")
+    chat.evaluate("""() => {
+        window.seen = { mostRunning: 0, answers: new Set() };
+        new MutationObserver(() => {
+            const running = document.querySelectorAll('.call[data-status=running]').length;
+            seen.mostRunning = Math.max(seen.mostRunning, running);
+            seen.answers.add(document.querySelector('.answer')?.textContent);
+        }).observe(document.body, { subtree: true, childList: true });
+    }""")
+    say(chat, "How is my account?")
+    expect(answer).to_contain_text("Your wallet holds 42.50 EUR.")
+    assert chat.evaluate("seen.mostRunning") == 4
+    assert chat.evaluate("seen.answers.size") > 3
+
+    back_office = browser.new_page()
+    back_office.goto(demo.printed["Back office"])
+    back_office.get_by_role("button", name="Make it slow").click()
+    for _ in range(3):
+        say(chat, "Where is order 1042?")
+        expect(calls).to_contain_text("took too long")
+        expect(answer).to_have_text(APOLOGY)
+    say(chat, "Where is order 1042?")
+    expect(answer).to_have_text(APOLOGY)
+    expect(calls).to_have_count(0)
+    operator.goto("/admin/toolcatalog/tool/?q=get_order_status")
+    expect(operator.locator("td.field-state")).to_have_text("Disabled")
+    expect(operator.locator("td.field-timeouts")).to_have_text("3")
+
+    back_office.get_by_role("button", name="Make it quick again").click()
+    give_up = time.monotonic() + PATIENCE_S
+    while "on its way" not in answer.inner_text() and time.monotonic() < give_up:
+        say(chat, "Where is order 1042?")
+    expect(answer).to_contain_text("on its way")
+    operator.reload()
+    expect(operator.locator("td.field-state")).to_have_text("On")
+
+    auditor = sign_in(browser, demo, "auditor")
+    auditor.goto("/admin/toolcatalog/toolcall/?status__exact=timeout")
+    expect(auditor.locator("td.field-tool")).to_have_text(["get_order_status"] * 3)
+
+
+def test_recommendations_use_their_prerequisites_and_an_order_is_cancelled_once(browser, demo):
+    chat = sign_in(browser, demo, "auditor")
+    for question, answer in [
+        ("What do you recommend?", "a ceramic dripper, the members' reserve roast"),
+        ("Don't cancel order 1043", "is being packed"),
+        ("Cancel order 1043", "is now cancelled"),
+        ("Cancel order 1043", "is already cancelled"),
+    ]:
+        say(chat, question)
+        expect(chat.locator(".answer").last).to_contain_text(answer)
+
+
+def test_the_records_show_the_lookups_overlapping_only_while_parallelizable(
+    browser, demo, tmp_path
+):
+    def overlaps():
+        say(chat, "How is my account?")
+        lines = [json.loads(line) for line in demo.manage("audit_export").splitlines()][-4:]
+        assert sorted((line["tool"], line["status"]) for line in lines) == [
+            (n, "ok") for n in LOOKUPS
+        ]
+        starts = [datetime.fromisoformat(line["started_at"]) for line in lines]
+        lengths = [timedelta(milliseconds=line["duration_ms"]) for line in lines]
+        spans = sorted(
+            (start, start + length) for start, length in zip(starts, lengths, strict=True)
+        )
+        return sum(second[0] < first[1] for first, second in itertools.combinations(spans, 2))
+
+    chat = sign_in(browser, demo, "customer")
+    assert overlaps() == 6
+    alone = demo.manage("catalog_export").replace(
+        "  read_only: true", "  read_only: true\n  parallelizable: false"
+    )
+    (tmp_path / "alone.yaml").write_text(alone)
+    demo.manage("catalog_import", str(tmp_path / "alone.yaml"))
+    chat.goto("/")
+    assert overlaps() == 0
+
+
+def test_a_second_start_keeps_edits_and_uses_the_model_that_is_named(
+    browser, running_stage, tmp_path
+):
+    with running_demo(tmp_path / "data") as first:
+        edited = first.manage("catalog_export").replace("timeout_ms: 1500", "timeout_ms: 1234")
+        (tmp_path / "edited.yaml").write_text(edited)
+        first.manage("catalog_import", str(tmp_path / "edited.yaml"))
+    model = {"OPENAI_BASE_URL": f"{running_stage.url}/v1", "OPENAI_MODEL": "stage"}
+    with running_demo(tmp_path / "data", **model) as second:
+        assert second.printed["customer"] != first.printed["customer"]
+        assert "timeout_ms: 1234" in second.manage("catalog_export")
+        chat = sign_in(browser, second, "customer")
+        say(chat, '{"rounds": [{"calls": [{"name": "get_wallet"}]}, {"text": "From the model."}]}')
+        expect(chat.locator(".answer")).to_have_text("From the model.")
+        expect(chat.locator(".call[data-status=ok]")).to_have_count(1)
+        expect(chat.locator(".notice")).to_have_count(0)

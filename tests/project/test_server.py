@@ -1,0 +1,76 @@
+"""The commands, and what the server does before any page or socket is reached."""
+
+import io
+import subprocess
+
+import aiohttp
+import pytest
+from django.conf import settings
+
+from chat.models import Assistant, Token
+from tests.world import COMMAND, environment, user
+
+
+def run(*words, **changes):
+    env = environment(**changes)
+    return subprocess.run([*COMMAND, *words], env=env, capture_output=True, text=True, timeout=60)
+
+
+async def test_nothing_but_the_sign_in_is_open_and_serve_brings_no_demo(site):
+    async with aiohttp.ClientSession(site.server.url) as client:
+        for path in ("/", "/chat/shop/", "/chat/shop/abc/", "/admin/"):
+            assert (await client.get(path)).url.path.endswith("/login/")
+        for headers in ({}, {"Authorization": "Bearer "}, {"Authorization": "Bearer wrong"}):
+            assert (await client.get("/metrics", headers=headers)).status == 401
+        assert "DEBUG" not in await (await client.get("/nowhere")).text()
+        assert (await client.get("/login/", headers={"Host": "evil.example"})).status == 400
+    assert not Assistant.objects.exists()
+
+
+@pytest.mark.parametrize("chunked", [None, True])
+async def test_a_large_body_is_refused(site, chunked):
+    body = b"x" * (settings.TOOLCATALOG_LIMITS.request_bytes + 1)
+    async with aiohttp.request(
+        "POST", f"{site.server.url}/login/", data=io.BytesIO(body), chunked=chunked
+    ) as reply:
+        assert reply.status == 413
+
+
+def test_the_keys_are_generated_for_the_owner_alone():
+    for name in ("secret.key", "credentials.key"):
+        assert (settings.DATA_DIR / name).stat().st_mode & 0o077 == 0
+    assert (settings.DATA_DIR / "secret.key").read_text() == settings.SECRET_KEY
+
+
+def test_a_token_is_the_last_word_printed_and_only_its_digest_is_kept(db):
+    assert "--create-user" in run("create_token", "ada").stderr
+    token = run("create_token", "ada", "--create-user").stdout.split()[-1]
+    assert Token.objects.get(user__username="ada").digest == Token.digest_of(token) != token
+
+
+@pytest.mark.parametrize(
+    ("words", "changes", "advice"),
+    [
+        (["serve", "--workers", "2"], {}, "must be 1"),
+        (["serve"], {"TOOLCATALOG_LIMITS": "rounds=0"}, "TOOLCATALOG_LIMITS"),
+        (
+            ["serve"],
+            {"TOOLCATALOG_TOOL_MODULES": "missing"},
+            "names missing, which cannot be imported",
+        ),
+        (["demo", "--port", "0"], {}, "is in use"),
+    ],
+)
+def test_a_command_that_cannot_work_says_why(db, words, changes, advice):
+    user("ada")
+    done = run(*words, **changes)
+    assert done.returncode == 1
+    assert advice in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_new_data_folder_asks_for_migrate(tmp_path):
+    assert "toolcatalog migrate" in run("serve", TOOLCATALOG_DATA_DIR=str(tmp_path)).stderr
+
+
+def test_the_migrations_match_the_models(db):
+    assert run("makemigrations", "--check", "--dry-run").returncode == 0

@@ -1,0 +1,33 @@
+from urllib.parse import parse_qsl, unquote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolcatalog.kinds.urls import UrlTemplate
+
+TEMPLATE = UrlTemplate("https://shop.example/v1/{id}/lines?lang={lang}&x=1", ["id", "lang"])
+AWKWARD = st.text(st.sampled_from("a./\\?#&=%@: é\n"), min_size=1)
+
+
+@given(AWKWARD, AWKWARD, AWKWARD)
+def test_an_argument_stays_in_its_own_place(segment, lang, extra):
+    try:
+        url = TEMPLATE.fill({"id": segment, "lang": lang}, {"q": extra})
+    except ValueError:
+        assert "." in segment
+        return
+    assert str(url.origin()) == "https://shop.example"
+    assert [unquote(part) for part in url.raw_path.split("/")] == ["", "v1", segment, "lines"]
+    assert parse_qsl(url.raw_query_string) == [("lang", lang), ("x", "1"), ("q", extra)]
+
+
+@pytest.mark.parametrize("segment", ["", ".", "..", "../admin", "a/../..", "..\\x", "..;", None])
+def test_a_segment_cannot_be_empty_or_climb(segment):
+    with pytest.raises(ValueError, match="id"):
+        TEMPLATE.fill({"id": segment}, {})
+
+
+def test_values_are_written_as_json_writes_them_and_absent_ones_are_left_out():
+    url = TEMPLATE.fill({"id": 7}, {"all": True, "ids": [1, 2], "none": None})
+    assert str(url) == "https://shop.example/v1/7/lines?x=1&all=true&ids=1&ids=2"

@@ -1,0 +1,157 @@
+"""A running product, as the tests set it up, talk to it and look at what it did."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from aiohttp import web
+from django.contrib.auth.models import Group, User
+from django.db import transaction
+
+from benchmarks import harness
+from chat.models import Assistant, ModelEndpoint, Token
+from project.catalog_file import import_catalog
+from project.roles import ROLES
+from toolcatalog.models import BreakerEvent, Credential, Dependency, Lock, Tool, ToolCall, Turn
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, str(ROOT / "manage.py")]
+METRICS_TOKEN = "metrics-token"
+#: Long enough that a test which waited it out would be noticed.
+FOR_EVER_MS = 60_000
+PATIENCE_S = 30
+TEXT = {"type": "string"}
+
+
+def environment(**changes):
+    return {k: v for k, v in os.environ.items() if k != "DJANGO_ALLOW_ASYNC_UNSAFE"} | changes
+
+
+@contextmanager
+def serving(stage, **changes):
+    usual = {
+        "OPENAI_BASE_URL": f"{stage.url}/v1",
+        "OPENAI_MODEL": "stage",
+        "OPENAI_API_KEY": "key-from-the-environment",
+        "TOOLCATALOG_TURNS_PER_MINUTE": "0",
+        "TOOLCATALOG_METRICS_TOKEN": METRICS_TOKEN,
+    }
+    port = harness.free_port()
+    command = [*COMMAND, "serve", "--port", str(port)]
+    with harness.listening(command, port, None, environment(**usual | changes)) as process:
+        yield harness.Server(f"http://127.0.0.1:{port}", process)
+
+
+@transaction.atomic
+def wipe():
+    catalog = (Assistant, ModelEndpoint, Dependency, Tool, Credential)
+    for model in (User, *catalog, ToolCall, Turn, BreakerEvent, Lock):
+        model.objects.all().delete()
+    Group.objects.exclude(name__in=ROLES).delete()
+
+
+def user(name, *groups, **fields):
+    made, _ = User.objects.get_or_create(username=name, defaults=fields)
+    made.groups.add(*(Group.objects.get_or_create(name=group)[0] for group in groups))
+    return made
+
+
+def call(name, **arguments):
+    """A scripted call, made whether or not its tool and its parameters are on offer."""
+    return {"name": name, "arguments": arguments, "insist": True, "tokens": 3}
+
+
+def script(*rounds, **options):
+    """Each round is a list of calls, or a round as the stage takes it. An answer is added."""
+    played = [{"calls": r} if isinstance(r, list) else r for r in rounds]
+    return {"rounds": [*played, {"text": "Done."}], "keep_requests": True, **options}
+
+
+async def until(condition):
+    give_up = time.monotonic() + PATIENCE_S
+    while not (value := await found if asyncio.iscoroutine(found := condition()) else found):
+        assert time.monotonic() < give_up, "it never happened"
+        await asyncio.sleep(0.02)
+    return value
+
+
+async def next_event(chat, kind):
+    while (event := await chat.socket.receive_json(timeout=PATIENCE_S))["type"] != kind:
+        pass
+    return event
+
+
+def statuses(turn):
+    return sorted((e["tool"], e["status"]) for e in turn.events if e["type"] == "tool.end")
+
+
+@asynccontextmanager
+async def service(handler):
+    """A business service that one test scripts by itself. Gives its URL."""
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", handler)
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+@dataclass
+class Site:
+    server: harness.Server
+    stage: harness.Stage
+
+    def __post_init__(self):
+        self._log = []
+
+    def read(self, name, **fields):
+        return self.stage.tool(name, **fields)
+
+    def write(self, name, **fields):
+        return self.stage.tool(name, **{"read_only": False, "parallelizable": None} | fields)
+
+    def install(self, *tools, extra=None, **assistant):
+        shop = {"slug": "shop", "tools": [tool["name"] for tool in tools], **assistant}
+        import_catalog({"tools": list(tools), "assistants": [shop], **(extra or {})}, {})
+
+    def chat(self, username="ada", conversation=None):
+        signed_in = replace(self.server, token=Token.issue(user(username)))
+        return signed_in.chat("shop", f"?conversation={conversation}" if conversation else "")
+
+    async def ask(self, *rounds, username="ada", **options):
+        async with self.chat(username) as chat:
+            return await chat.ask(script(*rounds, **options))
+
+    @contextmanager
+    def another_server(self, **changes):
+        with serving(self.stage, **changes) as server:
+            yield Site(server, self.stage)
+
+    async def events(self, *kinds):
+        self._log += await self.stage.log()
+        return [entry for entry in self._log if entry["event"] in kinds]
+
+    async def sent(self):
+        """The tool and the arguments of each request that reached the back end."""
+        return [(entry["tool"], entry["arguments"]) for entry in await self.events("tool_start")]
+
+    async def last_request(self):
+        return (await self.events("model_request"))[-1]["body"]
+
+    async def offered(self):
+        return [tool["function"]["name"] for tool in (await self.last_request()).get("tools", [])]
+
+    async def told(self):
+        """Every result in the model's last request, parsed where it is JSON."""
+        texts = [
+            m["content"] for m in (await self.last_request())["messages"] if m["role"] == "tool"
+        ]
+        return [json.loads(text) if text.endswith("}") else text for text in texts]
