@@ -1,0 +1,54 @@
+PYTHON ?= python3
+PORT ?= 8000
+SEED ?= 1
+BIN := .venv/bin
+
+.PHONY: help run test test-install lint format bench lock
+
+help: ## List the tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
+
+run: .venv/installed ## Run the demo shop (PORT=8000)
+	@$(BIN)/toolcatalog demo --port $(PORT)
+
+test: .venv/dev-installed ## Run the tests (ARGS go to pytest)
+	$(BIN)/pytest $(ARGS)
+
+test-install: .venv/dev-installed ## Install from a wheel and from git, and run the demo from each
+	$(BIN)/pytest -m install
+
+lint: .venv/dev-installed ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	TOOLCATALOG_DATA_DIR=.mypy_cache/data $(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: .venv/dev-installed ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: .venv/installed .venv-peers/installed ## Race the peers, and measure memory (SEED=1; Linux)
+	.venv-peers/bin/python -m benchmarks.race --product $(BIN)/toolcatalog --seed $(SEED) $(ARGS)
+	.venv-peers/bin/python -m benchmarks.memory --product $(BIN)/toolcatalog
+
+lock: .venv/dev-installed ## Pin the requirements from pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
+		pyproject.toml -o requirements.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
+		pyproject.toml --extra dev --constraint requirements.txt --no-annotate -o requirements-dev.txt
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name it with PYTHON=.")'
+	@echo "Installing into .venv, which takes about a minute."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	@touch $@
+
+.venv/dev-installed: .venv/installed requirements-dev.txt
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@
+
+.venv-peers/installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/requirements.txt
+	@touch $@
