@@ -1,5 +1,6 @@
 """The `toolcatalog` command."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ from django.core.management import execute_from_command_line
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # exports are UTF-8 whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
     if sys.argv[1:2] == ["demo"]:
         os.environ.setdefault("TOOLCATALOG_DATA_DIR", "demo-data")

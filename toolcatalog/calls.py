@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from contextvars import ContextVar
 from enum import StrEnum
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 from msgspec import Struct
@@ -128,6 +128,11 @@ def storable(text: str) -> str:
 def as_text(value: object) -> str:
     """An argument as it stands in a URL or a lock key."""
     return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+
+
+def refuse_constant(word: str) -> NoReturn:
+    """For `json.loads`, which would otherwise take NaN and Infinity."""
+    raise ValueError(f"{word} is not a JSON number")
 
 
 def as_value(text: str) -> Any:

@@ -45,7 +45,7 @@ def import_catalog(document: object, variables: Mapping[str, str]) -> Imported:
         job.each(CREDENTIALS, entries, job.credential)
         job.each(ENDPOINTS, entries, job.endpoint)
         job.each(TOOLS, entries, job.tool)
-        job.each(TOOLS, entries, job.dependencies)
+        job.replace_dependencies(entries)
         job.each(ASSISTANTS, entries, job.assistant)
         result = snapshot.load()
         _refuse([fault for fault in result.all_faults() if fault not in known])
@@ -60,7 +60,7 @@ def _entries(document: object) -> dict[Section, dict[str, Json]]:
     with _collecting(faults, "the", "file"):
         refuse_unknown(document, ["version", *titles])
         with blaming("version"):
-            if values.text(document.get("version", VERSION)) != str(VERSION):
+            if values.text(document.get("version", VERSION)).removesuffix(".0") != str(VERSION):
                 raise ValueError(f"must be {VERSION}.")
     entries = {s: _by_name(s, document.get(s.title), faults) for s in SECTIONS}
     _refuse(faults)
@@ -83,6 +83,7 @@ def _by_name(section: Section, listed: object, faults: list[Fault]) -> dict[str,
 class Import:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._variables = variables
+        self._links: list[Dependency] = []
         self._rows = {s: {getattr(r, s.key): r for r in s.model.objects.all()} for s in SECTIONS}
 
     def each(
@@ -132,7 +133,12 @@ class Import:
         _assign(TOOLS, row, {"enabled": row.enabled} | entry | breaker | {"config": config})
         _save(row)
 
-    def dependencies(self, row: Tool, entry: Json) -> None:
+    def replace_dependencies(self, entries: Mapping[Section, dict[str, Json]]) -> None:
+        self.each(TOOLS, entries, self._dependencies)
+        Dependency.objects.filter(tool__name__in=entries[TOOLS]).delete()
+        Dependency.objects.bulk_create(self._links)
+
+    def _dependencies(self, row: Tool, entry: Json) -> None:
         links: dict[str, Dependency] = {}
         for item in values.items(entry.get("depends_on")):
             link = item if isinstance(item, dict) else {"tool": item}
@@ -143,8 +149,7 @@ class Import:
                     raise ValueError("each entry must name a tool, and each tool only once.")
             given = link.get("with") or {}
             links[needed.name] = Dependency(tool=row, prerequisite=needed, given=given)
-        row.dependencies.all().delete()
-        Dependency.objects.bulk_create(links.values())
+        self._links += links.values()
 
     def assistant(self, row: Assistant, entry: Json) -> None:
         _assign(ASSISTANTS, row, {"name": entry["slug"]} | entry)
@@ -177,7 +182,8 @@ def _assign(section: Section, row: object, entry: Json) -> None:
 
 
 def _save(row: Any) -> None:
-    row.full_clean(validate_unique=False, validate_constraints=False)
+    # Names and relations were settled from the rows in hand, so no query need check them.
+    row.full_clean(["credential", "endpoint"], validate_unique=False, validate_constraints=False)
     row.save()
     for name in getattr(row, "groups", ()):
         Group.objects.get_or_create(name=name)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from toolcatalog.calls import Json
+from toolcatalog.calls import Json, refuse_constant
 
 MOST_BYTES = 10_000_000
 #: Counted with every alias expanded.
@@ -74,7 +74,7 @@ def _read_json(data: bytes) -> Any:
         _refuse_repeats(key for key, _ in pairs)
         return dict(pairs)
 
-    return json.loads(data, object_pairs_hook=mapping, parse_constant=int)
+    return json.loads(data, object_pairs_hook=mapping, parse_constant=refuse_constant)
 
 
 def _read_yaml(data: bytes) -> Any:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import messages
+from django.db import transaction
 from django.db.models import TextField
 from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminTextareaWidget
@@ -21,6 +22,8 @@ else:
 
 __all__ = ["CatalogAdmin", "ModelAdmin", "ReadOnlyAdmin", "TabularInline"]
 
+MOST_WARNINGS = 10
+
 
 class CatalogAdmin(ModelAdmin):
     warn_unsaved_form = True
@@ -29,11 +32,15 @@ class CatalogAdmin(ModelAdmin):
     }
 
     def save_related(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
-        """Points out what the saved catalog allows, but an operator should know of."""
         super().save_related(request, *args, **kwargs)
-        saved = snapshot.load()
-        for line in [*saved.all_faults(), *saved.advice()]:
-            messages.warning(request, str(line))
+        transaction.on_commit(lambda: _advise(request))
+
+
+def _advise(request: HttpRequest) -> None:
+    """Points out what the saved catalog allows, but an operator should know of."""
+    saved = snapshot.load()
+    for line in [*saved.all_faults(), *saved.advice()][:MOST_WARNINGS]:
+        messages.warning(request, str(line))
 
 
 class ReadOnlyAdmin(ModelAdmin):

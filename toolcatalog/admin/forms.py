@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.contrib.auth.models import Group
-from unfold.widgets import UnfoldAdminCheckboxSelectMultiple, UnfoldAdminTextareaWidget
+from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminTextareaWidget
+
+from toolcatalog.calls import refuse_constant
 
 if TYPE_CHECKING:
     ModelForm = forms.ModelForm[Any]
@@ -29,7 +31,9 @@ class MappingField(forms.JSONField):
 
     def to_python(self, value: Any) -> Any:
         try:
-            parsed = json.loads(value, parse_constant=int) if (value or "").strip() else {}
+            parsed = (
+                json.loads(value, parse_constant=refuse_constant) if (value or "").strip() else {}
+            )
         except (ValueError, RecursionError) as error:
             raise forms.ValidationError(f"This is not JSON: {error}.") from None
         if not isinstance(parsed, dict):
@@ -61,6 +65,6 @@ class GroupsForm(ModelForm):
             self.fields["groups"] = forms.MultipleChoiceField(
                 choices=[(name, name) for name in names],
                 required=False,
-                widget=UnfoldAdminCheckboxSelectMultiple,
+                widget=UnfoldAdminCheckboxSelectMultipleWidget,
                 help_text=self.fields["groups"].help_text,
             )

@@ -110,6 +110,7 @@ class DependencyFormSet(InlineFormSet):
             Dependency(tool_id=tool.pk, prerequisite=row["prerequisite"], given=row["given"])
             for row in rows
         ]
-        known = {fault for fault in snapshot.load().all_faults() if fault.name != tool.name}
-        if faults := [f for f in snapshot.load_with(tool, links).all_faults() if f not in known]:
-            raise ValidationError([str(fault) for fault in faults])
+        if faults := snapshot.load_with(tool, links).all_faults():
+            known = {fault for fault in snapshot.load().all_faults() if fault.name != tool.name}
+            if caused := [str(fault) for fault in faults if fault not in known]:
+                raise ValidationError(caused)

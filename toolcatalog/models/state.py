@@ -1,8 +1,9 @@
 """What workers share through the database while they run."""
 
-from django.db import models
+from django.db import connection, models
 
 from toolcatalog.calls import new_id
+from toolcatalog.database import insert, overwriting
 from toolcatalog.models.tool import Tool
 
 
@@ -16,8 +17,8 @@ class Revision(models.Model):
 
     @classmethod
     def advance(cls, **_signal: object) -> None:
-        if not cls.objects.filter(pk=1).update(stamp=new_id()):
-            cls.objects.create(pk=1, stamp=new_id())
+        with connection.cursor() as cursor:
+            insert(cursor, cls, {"id": 1, "stamp": new_id()}, overwriting(["stamp"]))
 
 
 class Outage(models.Model):
