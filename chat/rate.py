@@ -16,11 +16,18 @@ class TurnRate:
         """How long the user must wait. If not at all, this counts as a start."""
         if not self._per_minute:
             return 0
-        starts = self._starts.setdefault(user_id, deque(maxlen=self._per_minute))
-        if len(starts) == self._per_minute and (left := starts[0] + WINDOW_S - now) > 0:
-            return math.ceil(left)
+        starts = self._starts.setdefault(user_id, deque())
+        while starts and starts[0] + WINDOW_S <= now:
+            starts.popleft()
+        if len(starts) >= self._per_minute:
+            return math.ceil(starts[0] + WINDOW_S - now)
         starts.append(now)
         return 0
 
+    def refund(self, user_id: int) -> None:
+        """The last message started no turn after all."""
+        if starts := self._starts.get(user_id):
+            starts.pop()
+
     def forget_idle(self, now: float) -> None:
-        self._starts = {user: s for user, s in self._starts.items() if s[-1] + WINDOW_S > now}
+        self._starts = {user: s for user, s in self._starts.items() if s and s[-1] + WINDOW_S > now}

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,9 +14,9 @@ from chat.catalog import AssistantSpec, Catalog
 from chat.events import Text, ToolEnd, ToolStart, TurnEnd, TurnStatus
 from chat.llm.client import Models
 from chat.llm.endpoint import ModelFailure, ModelSilent
-from chat.llm.history import Message, repair
+from chat.llm.history import Message, answering, repair
 from chat.llm.request import messages_json, request_json
-from chat.llm.stream import Reply
+from chat.llm.stream import Reply, tokens
 from chat.offer import offer
 from chat.room import Room
 from toolcatalog.audit import records
@@ -83,21 +83,15 @@ class Turn:
         began = time.monotonic()
         status, error = await self._attempt()
         await self._wind_up(status)
-        ending = records.Ending(
-            status=status,
-            answer="".join(self._said),
-            error=error,
-            prompt_tokens=sum(reply.usage.prompt_tokens or 0 for reply in self._replies),
-            completion_tokens=sum(reply.usage.completion_tokens or 0 for reply in self._replies),
-            duration_ms=round((time.monotonic() - began) * 1000, 2),
-        )
+        writer, ending = self._means.runtime.writer, self._ending(status, error, began)
         try:
-            await self._means.runtime.writer.commit(partial(self._save, ending), keep=True)
+            await writer.commit(partial(self._save, ending))
             self._room.remember(self._exchange, self._messages)
         except NotRecorded as failure:
             if status not in APOLOGIES:
                 self._say(APOLOGIES["failed"], None)
-            status, error = "failed", describe(failure)
+            status, error = "failed", error or describe(failure)
+            writer.post(partial(self._save, self._ending(status, error, began)))
         facts = {"status": status, "duration_ms": ending.duration_ms, "error": error}
         log.log(logging.WARNING if error else logging.INFO, "turn ended", extra={"facts": facts})
         self._room.emit(TurnEnd(self.context.trace_id, status))
@@ -146,8 +140,8 @@ class Turn:
             return False
         self._messages.append(Message("assistant", reply.text, requests))
         self._streaming = None
-        save = partial(store.save_messages, self._exchange, tuple(self._messages))
-        batch.close(asks, reply.whole, self._latest().batch_timeout_s, before_write=save)
+        remember = partial(self._save_so_far, tuple(self._messages))
+        batch.close(asks, reply.whole, self._latest().batch_timeout_s, remember)
         await self._take_answers(batch)
         if batch.failure:
             raise batch.failure
@@ -187,11 +181,7 @@ class Turn:
         answers = await batch.answers()
         self._batch = None
         if not self._streaming:  # the calls of a message that never ended are not remembered
-            requests = self._messages[-1].tool_calls
-            self._messages += [
-                Message("tool", answer, tool_call_id=request.id)
-                for request, answer in zip(requests, answers, strict=True)
-            ]
+            self._messages += answering(self._messages[-1], answers)
 
     async def _wind_up(self, status: TurnStatus) -> None:
         """Gives every open call its result, and the history its last message."""
@@ -216,6 +206,21 @@ class Turn:
         self._said.append(text)
         self._room.emit(Text(text))
 
+    def _ending(self, status: TurnStatus, error: str, began: float) -> records.Ending:
+        return records.Ending(
+            status=status,
+            answer="".join(self._said),
+            error=error,
+            prompt_tokens=sum(tokens(reply.usage.prompt_tokens) for reply in self._replies),
+            completion_tokens=sum(tokens(r.usage.completion_tokens) for r in self._replies),
+            duration_ms=round((time.monotonic() - began) * 1000, 2),
+        )
+
     def _save(self, ending: records.Ending, cursor: CursorWrapper) -> None:
         store.save_messages(self._exchange, self._messages, cursor)
         records.end_turn(self.context, ending, cursor)
+
+    def _save_so_far(
+        self, messages: Sequence[Message], answers: Sequence[str], cursor: CursorWrapper
+    ) -> None:
+        store.save_messages(self._exchange, [*messages, *answering(messages[-1], answers)], cursor)

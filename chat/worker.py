@@ -120,6 +120,7 @@ class Worker:
         )
         begin = partial(store.begin_turn, context, opening, room.seen)
         if isinstance(begun := await self._runtime.writer.commit(begin), Refused):
+            self._rate.refund(user.id)
             raise begun
         for exchange, messages in begun.unseen:
             room.remember(exchange, store.MESSAGES.decode(messages))

@@ -7,6 +7,7 @@ import asyncio
 import gc
 import signal
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -55,6 +56,20 @@ class BoundedRequest(http_protocol.WebRequest):  # type: ignore[misc]
             server.reactor.callLater(REFUSAL_S, self.transport.abortConnection)
 
 
+class BoundedSocket(ws_protocol.WebSocketProtocol):  # type: ignore[misc]
+    """Drops a client whose frames come so fast that even refusing each would stall the loop."""
+
+    second = frames = 0
+
+    def onMessage(self, payload: bytes, isBinary: bool) -> None:
+        now = int(time.monotonic())
+        self.second, self.frames = now, self.frames + 1 if now == self.second else 1
+        if self.frames > settings.TOOLCATALOG_LIMITS.frames_per_s:
+            self.dropConnection(abort=True)
+        else:
+            super().onMessage(payload, isBinary)
+
+
 class Server(server.Server):  # type: ignore[misc]
     def __init__(self, worker: Worker, listener: socket.socket, ready: Callable[[], None]) -> None:
         super().__init__(
@@ -86,6 +101,7 @@ class Server(server.Server):  # type: ignore[misc]
             return channel
 
         self.http_factory.buildProtocol = build_bounded
+        self.ws_factory.protocol = BoundedSocket
         listener, loop = self._listener, server.twisted_loop
         self._port = server.reactor.adoptStreamPort(
             listener.fileno(), listener.family, self.http_factory

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from django.contrib.auth.models import User
+from django.db import transaction
 
 from toolcatalog import ToolRefusal, current_call, tool
 from toolcatalog.calls import trace_id
@@ -53,9 +54,11 @@ async def query_thread() -> str:
 
 @tool
 def block(until_file: str) -> str:
-    """Blocks its thread until a file exists."""
-    while not Path(until_file).exists():
-        time.sleep(0.01)
+    """Blocks its thread, in a transaction, until a file exists."""
+    with transaction.atomic():
+        User.objects.count()
+        while not Path(until_file).exists():
+            time.sleep(0.01)
     return "released"
 
 

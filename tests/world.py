@@ -143,6 +143,9 @@ class Site:
         """The tool and the arguments of each request that reached the back end."""
         return [(entry["tool"], entry["arguments"]) for entry in await self.events("tool_start")]
 
+    async def has_sent(self, count):
+        return len(await self.sent()) >= count
+
     async def last_request(self):
         return (await self.events("model_request"))[-1]["body"]
 

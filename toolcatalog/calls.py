@@ -18,6 +18,9 @@ UNKNOWN_OUTCOME = (
     "The request was sent, but its outcome is unknown: it may or may not have taken effect. "
     "Do not send it again. Tell the user so."
 )
+CUT_NOTICE = "\n[The call succeeded, but its result was too long and is cut here.]"
+#: A refusal keeps this much of its reason, even when the turn has no room left for results.
+SHORTEST_REASON = 120
 
 
 def new_id() -> str:
@@ -105,7 +108,8 @@ class Result(Struct, frozen=True):
         """What the model is told. A reply is cut to `most_bytes`, its notice included."""
         if self.status is Status.OK:
             return self._reply(most_bytes) if self.text.strip() else '{"status":"ok"}'
-        told: Json = {"status": self.status, "details": self.text}
+        room = max(most_bytes, SHORTEST_REASON) if self.status is Status.REFUSED else None
+        told: Json = {"status": self.status, "details": self.text[:room]}
         if self.status not in EXPLAINED:
             told["isDegraded"] = True
         if self.outcome_unknown:
@@ -116,8 +120,7 @@ class Result(Struct, frozen=True):
         start = self.text[: most_bytes + 1].encode()
         if len(start) <= most_bytes and not self.cut:
             return self.text
-        notice = "\n[This result was too long and is cut here. Ask for less if you need the rest.]"
-        return start[: max(most_bytes - len(notice), 0)].decode(errors="ignore") + notice
+        return start[: max(most_bytes - len(CUT_NOTICE), 0)].decode(errors="ignore") + CUT_NOTICE
 
 
 def storable(text: str) -> str:

@@ -19,6 +19,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     argument_bytes: Count = 256_000
     argument_depth: Count = 32
     reply_bytes: Count = 5_000_000
+    recorded_characters: Count = 256_000
     result_bytes_per_turn: Count = 256_000
     running_turns: Count = 1000
     rounds: Count = 8
@@ -27,6 +28,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     message_characters: Count = 32_000
     model_characters: Count = 1_000_000
     frame_bytes: Count = 8 << 20
+    frames_per_s: Count = 2000
     request_bytes: Count = 2_500_000
     database_wait_s: Seconds = 5
 

@@ -18,6 +18,8 @@ from toolcatalog.calls import Ask, Json, as_value
 STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
 #: Mistral takes only ids of this many letters and digits.
 ID_LENGTH = 9
+#: A depth that no text can close, for arguments that went on past their object.
+NEVER_WHOLE = 1 << 62
 
 
 class FunctionFragment(Struct):
@@ -38,6 +40,8 @@ class Draft:
     pieces: list[str] = field(default_factory=list)
     #: Set once the arguments' outermost brace has closed.
     whole: Ask | None = None
+    #: Whether a leading `{}` has been dropped.
+    restarted: bool = False
     depth: int = 0
     quoted: bool = False
     escaped: bool = False
@@ -114,9 +118,11 @@ class Drafts:
             if draft.whole:
                 if not (text := text.lstrip()):
                     return
-                if draft.whole.arguments.strip() == "{}" and text[0] == "{":
-                    draft.pieces.clear()
-                elif text[0] == "{":
+                if text[0] != "{":
+                    draft.depth = NEVER_WHOLE
+                elif draft.whole.arguments.strip() == "{}" and not draft.restarted:
+                    draft.pieces, draft.restarted = [], True
+                else:
                     draft = self._start(index, "", draft.name)
                 draft.whole, self.changed = None, True
             text = draft.write(text)

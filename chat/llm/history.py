@@ -39,6 +39,12 @@ class Message(Struct, frozen=True, omit_defaults=True):
     tool_call_id: str | None = None
 
 
+def answering(message: Message, answers: Sequence[str]) -> list[Message]:
+    """The result of each of a message's calls."""
+    pairs = zip(message.tool_calls, answers, strict=True)
+    return [Message("tool", answer, tool_call_id=call.id) for call, answer in pairs]
+
+
 def repair(messages: Sequence[Message], closed: bool) -> list[Message]:
     """With `closed`, the result is one that a user's message may follow."""
     repaired: list[Message] = []

@@ -14,6 +14,7 @@ CUT_SHORT = ("length", "content_filter")
 RUNAWAY = 4
 #: The most bytes that one character can take in JSON.
 WIDEST_CHARACTER = 12
+MOST_TOKENS = 1 << 32
 
 
 class Part(Struct):
@@ -32,8 +33,13 @@ class Choice(Struct):
 
 
 class Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    prompt_tokens: Any = 0
+    completion_tokens: Any = 0
+
+
+def tokens(reported: object) -> int:
+    """A count that is missing or absurd is 0: it must not cost the turn its answer."""
+    return reported if isinstance(reported, int) and 0 <= reported < MOST_TOKENS else 0
 
 
 class Chunk(Struct):

@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import aiohttp
 import pytest
@@ -162,8 +163,20 @@ async def test_a_full_worker_and_a_hasty_user_are_told_when_to_try_again(site):
     assert full["retry_after_s"] and hasty["retry_after_s"]
 
 
+async def test_a_flood_of_frames_loses_its_socket(site):
+    site.install()
+    async with site.chat() as chat:
+        with suppress(ConnectionError):
+            for _ in range(50_000):
+                await chat.socket.send_str("x")
+        assert len([frame async for frame in chat.socket]) < 50_000
+    assert (await site.ask()).status == "completed"
+
+
 def test_the_rate_is_a_sliding_minute():
     rate = TurnRate(2)
     assert [rate.wait_s(1, now) for now in (0, 30, 45, 60, 61)] == [0, 0, 15, 0, 29]
     rate.forget_idle(62)
     assert rate.wait_s(1, 62) == 28
+    rate.refund(1)
+    assert rate.wait_s(1, 62) == 0

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -192,11 +193,7 @@ async def test_stop_cancels_reads_and_lets_a_started_write_end(site):
             (2, [call("w", delay_ms=700), call("a")], [("a", "cancelled"), ("w", "ok")]),
         ]:
             turn = await chat.send(script(calls))
-
-            async def arrived(count=sent):
-                return len(await site.sent()) == count
-
-            await until(arrived)
+            await until(partial(site.has_sent, sent))
             await chat.socket.send_json({"type": "stop"})
             await chat.finish(turn)
             assert (turn.status, statuses(turn)) == ("stopped", expected)
@@ -238,3 +235,10 @@ async def test_an_endpoint_gets_its_own_credential_and_never_the_environments(si
     assert model == "own-model"
     assert "key-from-the-environment" not in str(headers)
     assert "its-own-key" not in Turn.objects.get().error
+
+
+async def test_an_absurd_token_count_does_not_cost_the_answer(site):
+    site.install()
+    usage = {"usage": {"prompt_tokens": -1, "completion_tokens": "many"}}
+    turn = await site.ask({"raw": [{"choices": [{"delta": {"content": "Hello."}}]}, usage]})
+    assert (turn.status, Turn.objects.get().answer) == ("completed", "Hello.")

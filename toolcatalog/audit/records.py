@@ -38,9 +38,12 @@ class Report(msgspec.Struct, frozen=True):
     told: str
 
 
-def record_call(report: Report, cursor: CursorWrapper) -> None:
+def record_call(report: Report, most: int, cursor: CursorWrapper) -> None:
+    """Keeps `most` characters of a reply: every turn waits for this one writer."""
     result = report.result
     reply = result.text if result.status is Status.OK else report.told
+    if len(reply) > (most := max(most, len(report.told))) or result.cut:
+        reply = f"{reply[:most]}\n[The reply was longer. The record keeps its start.]"
     row = _call_row(cursor, report.context, report.call, report.tool, result) | {
         "status": result.status.value,
         "result": reply,

@@ -24,7 +24,6 @@ class NotRecorded(Exception):
 class Pending(NamedTuple):
     job: Job[Any]
     done: asyncio.Future[Any] | None
-    keep: bool
 
 
 class Failed(NamedTuple):
@@ -38,18 +37,15 @@ class Writer:
         self._kept: list[Pending] = []
         self._flushing: asyncio.Task[None] | None = None
 
-    def commit(self, job: Job[T], keep: bool = False) -> asyncio.Future[T]:
-        """Resolves once the job is durable, or raises NotRecorded.
-
-        With `keep`, a job that meets a locked or full database is still written when it is back.
-        """
+    def commit(self, job: Job[T]) -> asyncio.Future[T]:
+        """Resolves once the job is durable, or raises NotRecorded."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._add(Pending(job, done, keep))
+        self._add(Pending(job, done))
         return done
 
     def post(self, job: Job[object]) -> None:
-        """Commits and keeps a job that nobody waits for."""
-        self._add(Pending(job, None, keep=True))
+        """Commits a job that nobody waits for. It outwaits a locked or full database."""
+        self._add(Pending(job, None))
 
     @property
     def behind(self) -> bool:
@@ -75,15 +71,15 @@ class Writer:
         self._flushing = None
 
     def _report(self, pending: Pending, outcome: object) -> None:
-        waited_for = pending.done if pending.done and not pending.done.done() else None
-        if not isinstance(outcome, Failed):
-            if waited_for:
-                waited_for.set_result(outcome)
+        done, error = pending.done, outcome.error if isinstance(outcome, Failed) else None
+        if not done:
+            self._kept += [pending] if isinstance(error, OperationalError) else []
+        elif done.cancelled():
             return
-        if pending.keep and isinstance(outcome.error, OperationalError):
-            self._kept.append(pending)
-        if waited_for:
-            waited_for.set_exception(NotRecorded(repr(outcome.error)))
+        elif error:
+            done.set_exception(NotRecorded(repr(error)))
+        else:
+            done.set_result(outcome)
 
 
 def _commit(jobs: list[Job[Any]]) -> list[Any]:

@@ -5,13 +5,13 @@ import re
 
 import aiohttp
 import msgspec
-from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
-from yarl import URL
+from aiohttp import ClientResponse
 
 from toolcatalog.calls import Json, Result, Status
 from toolcatalog.faults import blaming
 from toolcatalog.functions import Invocation
 from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe
+from toolcatalog.kinds.resending import Guard, NotResent
 from toolcatalog.kinds.urls import UrlTemplate
 from toolcatalog.origins import Secret
 
@@ -51,19 +51,23 @@ class Http(Kind):
             url = self._url.fill(arguments, {} if has_body else rest)
         except ValueError as error:
             return Result(Status.INVALID, str(error))
+        guard = Guard(is_write=bool(invocation.idempotency_key))
         try:
             async with clients.http.request(
                 self._method,
                 url,
                 headers=self._headers_for(invocation, has_body),
                 data=msgspec.json.encode(rest) if has_body else None,
-                middlewares=(_guard_write if invocation.idempotency_key else _guard_read,),
+                middlewares=(guard,),
             ) as response:
-                return self._judge(response, await _read(response, clients.reply_bytes), clients)
+                result = self._judge(response, await _read(response, clients.reply_bytes), clients)
         except aiohttp.ClientConnectorError as error:
-            return Result(Status.ERROR, error=describe(error))
-        except (aiohttp.ClientError, NotRepeated) as error:
-            return Result(Status.ERROR, error=self._mask(describe(error)), outcome_unknown=True)
+            result = Result(Status.ERROR, error=describe(error))
+        except (aiohttp.ClientError, NotResent) as error:
+            result = Result(Status.ERROR, error=self._mask(describe(error)), outcome_unknown=True)
+        if guard.carried_out and result.status is not Status.OK:
+            return Result(Status.ERROR, error=result.error or result.text, outcome_unknown=True)
+        return result
 
     def _headers_for(self, invocation: Invocation, has_body: bool) -> dict[str, str]:
         span = invocation.call.id[-16:]
@@ -87,35 +91,6 @@ class Http(Kind):
 
     def _mask(self, text: str) -> str:
         return self._secret.mask(text) if self._secret else text
-
-
-class NotRepeated(Exception):
-    """Raised past aiohttp, which would otherwise send another request."""
-
-
-async def _guard_read(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
-    return _unless_astray(await send(request), may_become_get=request.method == "GET")
-
-
-async def _guard_write(request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
-    try:
-        return _unless_astray(await send(request), may_become_get=False)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise NotRepeated(f"the connection was lost: {error}") from error
-
-
-def _unless_astray(response: ClientResponse, may_become_get: bool) -> ClientResponse:
-    """Lets a redirect through only if it repeats this very request on the same origin."""
-    if response.status in (301, 302, 303, 307, 308):
-        place = response.headers.get("Location") or response.headers.get("URI", "")
-        target = response.url.join(URL(place))
-        same_origin = target.absolute and str(target.origin()) == str(response.url.origin())
-        if not same_origin or not (may_become_get or response.status in (307, 308)):
-            response.close()
-            raise NotRepeated(f"a {response.status} redirect to {target} was not followed")
-    return response
 
 
 async def _read(response: ClientResponse, most: int) -> bytearray:

@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 from asgiref.sync import async_to_sync
 from django.db import connections
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
 
 from toolcatalog.calls import Json, Result, Status
 from toolcatalog.faults import blaming
@@ -79,6 +81,13 @@ class Python(Kind):
         finally:
             with suppress(Exception):
                 connections.close_all()
+
+
+@receiver(connection_created)
+def _read_without_locking(connection: Any, **_: object) -> None:
+    """SQLite's transactions take the write lock at once. A read-only tool's have no need to."""
+    if (invocation := running.get(None)) and not invocation.idempotency_key:
+        connection.transaction_mode = "DEFERRED"
 
 
 async def _until(unwanted: Future[None], awaitable: Any) -> Any:

@@ -8,6 +8,7 @@ Each method raises NotYet while something is unknown, and Verdict if the step ca
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -35,12 +36,16 @@ class Resolver:
         self._context = context
         self._memory = memory
         self._limits = limits
+        #: Whether the model's message has ended, so that it will write no more arguments.
+        self.message_ended = False
+        #: Parsing a large reply blocks the loop, so it is done once for all its dependents.
+        self._parsed = cache(as_value)
 
-    def inputs(self, step: Step, ended: bool = False) -> Json:
-        """The unbound arguments. `ended` says that the model will write no more of them."""
+    def inputs(self, step: Step) -> Json:
+        """The unbound arguments."""
         if step.inputs is None:
             try:
-                step.inputs = step.tool.parameters.accept(self._given(step, ended))
+                step.inputs = step.tool.parameters.accept(self._given(step))
             except ValueError as error:
                 raise Verdict(Result(Status.INVALID, f"Bad arguments: {error}")) from None
         return step.inputs
@@ -64,15 +69,15 @@ class Resolver:
     def check_needs(self, step: Step) -> None:
         """Blocks the step as soon as any prerequisite has failed."""
         for name, needed in step.needs.items():
-            if (result := needed.result) and result.status is not Status.OK:
+            if (result := needed.as_prerequisite) and result.status is not Status.OK:
                 raise blocked(f"it needs {name}, which ended as {result.status}. {result.text}")
 
-    def _given(self, step: Step, ended: bool) -> Json:
+    def _given(self, step: Step) -> Json:
         if step.serves:
             dependent, prerequisite = step.serves
             return self._evaluate(dependent, prerequisite.given)
         assert step.ask is not None
-        if not (step.ask.whole or ended):
+        if not (step.ask.whole or self.message_ended):
             raise NotYet
         return self._parse(step.ask.arguments.strip() or "{}")
 
@@ -122,7 +127,7 @@ class Resolver:
             raise NotYet from None
 
     def _succeeded(self, step: Step, name: str) -> Result:
-        result = step.needs[name].result
+        result = step.needs[name].as_prerequisite
         if not result or result.status is not Status.OK:
             raise NotYet  # a failure is reported by check_needs
         return result
@@ -139,7 +144,7 @@ class Resolver:
                 f"a change was made since {name} was read. "
                 f"Call {name} again, then {step.root.name}."
             )
-        return None if result.cut else as_value(result.text)
+        return None if result.cut else self._parsed(result.text)
 
 
 def _deeper(value: object, most: int) -> bool:

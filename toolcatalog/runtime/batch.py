@@ -1,15 +1,18 @@
 """Carries out one message's schedule. Every call, whoever asks for it, goes through here."""
 
 import asyncio
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Protocol
+
+from django.db.backends.utils import CursorWrapper
+from msgspec.structs import replace
 
 from toolcatalog.audit.log import log_call
 from toolcatalog.audit.metrics import count_call
 from toolcatalog.audit.records import Report, record_call
 from toolcatalog.audit.writer import Job, NotRecorded
-from toolcatalog.calls import Ask, Call, Context, Result, Status
+from toolcatalog.calls import Ask, Call, Context, Result, Status, trace_id
 from toolcatalog.runtime.executor import Attempt
 from toolcatalog.runtime.memory import Memory
 from toolcatalog.runtime.schedule import Action, Answer, Lock, Run, Schedule, Withdraw
@@ -19,6 +22,9 @@ from toolcatalog.spec import DEFAULT_FALLBACK, Spec
 
 #: Each hears of every call once, when it has ended.
 LISTENERS = (count_call, log_call)
+
+#: Stores the message, given what the model is told of each call; "" where that is not known yet.
+Remember = Callable[[Sequence[str], CursorWrapper], None]
 
 
 class Observer(Protocol):
@@ -44,7 +50,7 @@ class Batch:
         self._observer = observer
         bar = partial(runtime.executor.bar, user=context.user)
         self._schedule = Schedule(tools, bar, context, memory, runtime.limits)
-        self._before_write: Job[object] | None = None
+        self._remember: Remember | None = None
         self._deadline: asyncio.TimerHandle | None = None
         self._done = asyncio.Event()
         self._attempts: dict[Step, Attempt] = {}
@@ -55,11 +61,9 @@ class Batch:
         """Starts what may start while the message is still streaming."""
         self._carry_out(self._schedule.hear(asks))
 
-    def close(
-        self, asks: Sequence[Ask], whole: bool, timeout_s: float, before_write: Job[object]
-    ) -> None:
-        """The message has ended. `before_write` stores it, with the row of any write."""
-        self._before_write = before_write
+    def close(self, asks: Sequence[Ask], whole: bool, timeout_s: float, remember: Remember) -> None:
+        """The message has ended. `remember` is committed with each write's start and end."""
+        self._remember = remember
         why = f"The message's calls were not done within {timeout_s * 1000:.0f} ms."
         loop = asyncio.get_running_loop()
         self._deadline = loop.call_later(timeout_s, self.abort, Status.TIMEOUT, why)
@@ -72,13 +76,14 @@ class Batch:
     async def answers(self) -> list[str]:
         """What the model is told of each of its calls, once all have ended and are recorded."""
         await self._done.wait()
-        return [self._told.get(step, "") for step in self._schedule.model_steps()]
+        return self._so_far()
 
     def _carry_out(self, actions: list[Action]) -> None:
         for action in actions:
             match action:
                 case Run(step):
-                    attempt = Attempt(self._context, step.call(), step.tool, self._before_write)
+                    before = None if step.tool.read_only else self._remembering()
+                    attempt = Attempt(self._context, step.call(), step.tool, before)
                     self._attempts[step] = attempt
                     self._observer.call_started(attempt.call)
                     self._spawn(self._run(step, attempt))
@@ -133,26 +138,44 @@ class Batch:
         await self._end(step, attempt.call, result)
 
     async def _end(self, step: Step, call: Call, result: Result) -> None:
-        report = Report(self._context, call, step.known, result, self._tell(step, result))
+        trace_id.set(self._context.trace_id)  # a stop comes from outside the turn
+        self._told[step] = self._tell(step, result)
+        report = Report(self._context, call, step.known, result, self._told[step])
         try:
-            await self._runtime.writer.commit(partial(record_call, report), keep=True)
-            self._told[step] = report.told
+            await self._runtime.writer.commit(self._record(report))
         except NotRecorded as failure:
             self._fail(failure)
             result = _withheld(step, result)
             self._told[step] = result.for_model(0)
+            self._runtime.writer.post(self._record(replace(report, told=self._told[step])))
         for listener in LISTENERS:
             listener(report)
         self._observer.call_ended(call, result)
         self._carry_out(self._schedule.ended(step, result))
 
+    def _record(self, report: Report) -> Job[None]:
+        wrote = report.tool and report.result.sent and not report.tool.read_only
+        remember = self._remembering() if wrote else None
+
+        def job(cursor: CursorWrapper) -> None:
+            record_call(report, self._runtime.limits.recorded_characters, cursor)
+            if remember:  # or a crash would have the model doubt a write that is known to be done
+                remember(cursor)
+
+        return job
+
+    def _remembering(self) -> Job[object] | None:
+        return partial(self._remember, self._so_far()) if self._remember else None
+
+    def _so_far(self) -> list[str]:
+        return [self._told.get(step, "") for step in self._schedule.model_steps()]
+
     def _tell(self, step: Step, result: Result) -> str:
-        if result.status is not Status.OK:
-            return result.for_model(0)
         if not step.ask or step.void:
-            return ""
-        told = result.for_model(min(step.tool.max_result_bytes, self._memory.result_bytes_left))
-        self._memory.result_bytes_left = max(self._memory.result_bytes_left - len(told.encode()), 0)
+            return "" if result.status is Status.OK else result.for_model(len(result.text))
+        left = self._memory.result_bytes_left
+        told = result.for_model(min(step.known.max_result_bytes, left) if step.known else left)
+        self._memory.result_bytes_left = max(left - len(told.encode()), 0)
         return told
 
     def _fail(self, failure: NotRecorded) -> None:

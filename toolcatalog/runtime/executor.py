@@ -14,6 +14,7 @@ from toolcatalog.audit.writer import Job, Writer
 from toolcatalog.calls import EXPLAINED, Call, Context, Result, Status, User, storable
 from toolcatalog.functions import Invocation
 from toolcatalog.kinds.base import Clients, describe
+from toolcatalog.limits import Limits
 from toolcatalog.runtime.outages import Outages
 from toolcatalog.runtime.slots import QueueFull, Slots
 from toolcatalog.runtime.snapshot import Snapshot
@@ -62,6 +63,7 @@ class Executor:
     slots: Slots
     writer: Writer
     clients: Clients
+    limits: Limits
 
     def is_disabled(self, tool: Spec, user: User) -> bool:
         return not tool.enabled or self.outages.is_paused(tool, user)
@@ -135,9 +137,11 @@ class Executor:
         )
         result = await self._perform(attempt, invocation)
         explained = result.status is Status.OK or result.status in EXPLAINED
+        # A cut reply binds nothing, so only what the model and the record get is kept in memory.
+        kept = max(self.limits.recorded_characters, tool.max_result_bytes) if result.cut else None
         return replace(
             result,
-            text=storable(result.text) if explained else tool.fallback,
+            text=storable(result.text[:kept]) if explained else tool.fallback,
             error=storable(result.error),
             sent=result.status is not Status.INVALID,
             outcome_unknown=result.outcome_unknown and not tool.read_only,

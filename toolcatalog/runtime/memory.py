@@ -3,13 +3,14 @@
 - A prerequisite's run serves every call with the same tool and arguments, until the next write.
   Its failure serves only the message in which it happened.
 - A call that repeats an earlier message's timeout, error or sent write is not run.
-  A write that succeeds clears that, except for unknown outcomes and its own message's writes:
-  otherwise a model that repeats two writes would get both run twice.
+  A write that succeeds clears that, except for unknown outcomes.
+- A message whose writes are exactly the last message's counts as a repeat of them all. Otherwise
+  each would clear the way for the next, and a model in a loop would get them all run twice.
 """
 
 from itertools import count
 
-from toolcatalog.calls import UNKNOWN_OUTCOME, Result, Status
+from toolcatalog.calls import UNKNOWN_OUTCOME, Ask, Result, Status
 from toolcatalog.runtime.steps import Step, blocked
 
 #: How much of the first result a repeated call is reminded of.
@@ -27,12 +28,21 @@ class Memory:
         self._last_write = 0
         self._runs: dict[bytes, Step] = {}
         self._not_again: dict[bytes, tuple[Step, Result]] = {}
+        #: The writes of the last message that had any: as asked for, and those that were sent.
+        self._writes_asked: list[Ask | None] = []
+        self._writes_sent: dict[bytes, tuple[Step, Result]] = {}
 
     def now(self) -> int:
         return next(self._moments)
 
     def begin_message(self) -> None:
         self.message_began = self.now()
+
+    def hear_writes(self, writes: list[Ask | None]) -> None:
+        if writes == self._writes_asked:
+            self._not_again |= self._writes_sent
+        elif writes:
+            self._writes_asked, self._writes_sent = writes, {}
 
     def start(self, step: Step) -> None:
         step.started, step.shared = self.now(), step.shared or step.ask is None
@@ -46,8 +56,9 @@ class Memory:
         if wrote:
             self._last_write = self.now()
             self._runs.clear()
+            self._writes_sent[step.fingerprint] = step, result
         if wrote and result.status is Status.OK:
-            self._not_again = {k: v for k, v in self._not_again.items() if self._outlasts_write(*v)}
+            self._not_again = {k: v for k, v in self._not_again.items() if v[1].outcome_unknown}
         if wrote or result.status in (Status.TIMEOUT, Status.ERROR):
             self._not_again[step.fingerprint] = step, result
 
@@ -57,10 +68,11 @@ class Memory:
     def twin_of(self, step: Step) -> Step | None:
         """The run, finished or not, that serves this step too."""
         twin = self._runs.get(step.fingerprint)
-        if not twin or twin.void or twin.started < step.fresh_from:
+        if not twin or twin.started < step.fresh_from:
             return None
-        failed = twin.result and twin.result.status is not Status.OK
-        if (failed and twin.started < self.message_began) or (step.ask and not twin.shared):
+        status = twin.result.status if twin.result else Status.OK
+        old_failure = status is not Status.OK and twin.started < self.message_began
+        if old_failure or status is Status.CANCELLED or (step.ask and not twin.shared):
             return None
         twin.shared = True
         return twin
@@ -68,12 +80,9 @@ class Memory:
     def refuse_repeat(self, step: Step) -> None:
         first, result = self._not_again.get(step.fingerprint, (None, None))
         if first and result and first.started < self.message_began:
+            step.repeats = result
             doubt = f" {UNKNOWN_OUTCOME}" if result.outcome_unknown else ""
             raise blocked(
                 f"this exact call was already made in this turn, and ended as {result.status}: "
                 f"{result.text[:RECALLED_CHARACTERS]}{doubt}"
             )
-
-    def _outlasts_write(self, step: Step, result: Result) -> bool:
-        sibling = not step.tool.read_only and step.started > self.message_began
-        return result.outcome_unknown or sibling

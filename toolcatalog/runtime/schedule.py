@@ -111,7 +111,13 @@ class Schedule:
     def close(self, asks: Sequence[Ask], whole: bool) -> list[Action]:
         """The message has ended, either whole or cut short by the model's token limit."""
         self._close(asks)
+        steps = self.model_steps()
+        self._memory.hear_writes([s.ask for s in steps if s.known and not s.known.read_only])
         if not whole:
+            for step in steps:
+                if step.ask and not step.ask.whole:
+                    cut = Result(Status.INVALID, "The message ended before this call's arguments.")
+                    step.verdict = step.verdict or cut
             self._block_writes(self._order.steps, "the message that asked for it was cut short.")
         return self._advance()
 
@@ -142,7 +148,7 @@ class Schedule:
 
     def _close(self, asks: Sequence[Ask]) -> None:
         if not self._closed:
-            self._closed = True
+            self._closed = self._resolver.message_ended = True
             self._order.follow(asks, ended=True)
 
     def _block_writes(self, steps: Sequence[Step], why: str) -> None:
@@ -175,7 +181,7 @@ class Schedule:
         """Starts the step if it can. Says whether it has just been given a verdict instead."""
         try:
             if step.ask:
-                self._resolver.inputs(step, self._closed)
+                self._resolver.inputs(step)
             self._resolver.check_needs(step)
             if not earlier.hold_up(step.tool):
                 self._proceed(step, actions)

@@ -25,7 +25,7 @@ class Runtime:
         self.outages = Outages(reader, self.writer)
         self.http = http_session()
         clients = Clients(self.http, limits.reply_bytes)
-        self.executor = Executor(catalog, self.outages, Slots(limits), self.writer, clients)
+        self.executor = Executor(catalog, self.outages, Slots(limits), self.writer, clients, limits)
 
     async def close(self) -> None:
         await self.tasks.cancel()

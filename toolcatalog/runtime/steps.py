@@ -57,6 +57,8 @@ class Step:
     #: A result that is decided but not yet handed out.
     verdict: Result | None = None
     result: Result | None = None
+    #: The earlier result, if it was blocked as a repeat.
+    repeats: Result | None = None
 
     #: Moments on the turn's counter: when it started, and the oldest run that may serve it.
     started: int = 0
@@ -75,6 +77,12 @@ class Step:
     def root(self) -> "Step":
         """The model's call that this step is, or is run for."""
         return self.serves[0].root if self.serves else self
+
+    @property
+    def as_prerequisite(self) -> Result | None:
+        """Its result. A gate that the model needlessly repeated still counts as passed."""
+        passed = self.result and self.repeats and self.repeats.status is Status.OK
+        return self.repeats if passed else self.result
 
     @property
     def is_in_the_way(self) -> bool:

@@ -68,6 +68,11 @@ def test_fragments_find_their_call(habit):
     assert calls(*TWO_CALLS[habit]) == [("t", A), ("t", B)]
 
 
+def test_a_call_is_rewritten_at_most_once():
+    assert calls(fragment("{}{}{}", "t")) == [("t", "{}")] * 2
+    assert calls(fragment("{}x{}x{}", "t")) == [("t", "{}x{}x{}")]
+
+
 def test_arguments_may_be_an_object():
     assert calls(fragment({"n": 1}, "t")) == [("t", '{"n":1}')]
 

@@ -30,7 +30,7 @@ async def test_a_writes_row_and_the_message_that_asked_for_it_are_committed_befo
 
     async def handler(_):
         seen.append(
-            (ToolCall.objects.get().status, json.loads(Exchange.objects.get().messages)[-1])
+            (ToolCall.objects.get().status, json.loads(Exchange.objects.get().messages)[1])
         )
         return web.Response()
 
@@ -96,21 +96,35 @@ async def test_what_ended_while_the_database_was_locked_is_recorded_when_it_is_b
         ("w", "cancelled"),
     ]
     assert [tool for tool, _ in await site.sent()] == ["a"]
+    assert json.loads(ToolCall.objects.get(tool="a").told)["status"] == "error"
+    assert (Turn.objects.last().status, Turn.objects.last().answer) == ("failed", turn.text)
 
 
 async def test_after_a_crash_a_write_is_interrupted_and_its_conversation_goes_on(site):
     site.install(site.write("w"))
     with site.another_server(TOOLCATALOG_LIMITS="lease_s=1") as doomed:
         async with doomed.chat() as chat:
-            await chat.send(script([call("w", delay_ms=FOR_EVER_MS)]))
-            await until(site.sent)
+            await chat.send(script([call("w"), call("w", delay_ms=FOR_EVER_MS)]))
+            await until(lambda: site.has_sent(2))
             doomed.server.process.kill()
     await until(ToolCall.objects.filter(status="interrupted", outcome_unknown=True).exists)
     assert Turn.objects.get().status == "interrupted"
     async with site.chat(conversation=chat.conversation) as again:
         assert (await again.ask(script())).status == "completed"
-    assert (await site.told())[0]["outcome"] == "unknown"
-    assert len(await site.sent()) == 1
+    assert [told.get("outcome") for told in await site.told()] == [None, "unknown"]
+    assert len(await site.sent()) == 2
+
+
+async def test_a_write_that_ended_before_a_crash_is_remembered_as_done(site):
+    site.install(site.write("w"))
+    with site.another_server(TOOLCATALOG_LIMITS="lease_s=1") as doomed:
+        async with doomed.chat() as chat:
+            await chat.send(script([call("w")], {"stall_ms": FOR_EVER_MS}))
+            await next_event(chat, "tool.end")
+            doomed.server.process.kill()
+    assert (
+        json.loads(Exchange.objects.get().messages)[-1]["content"] == ToolCall.objects.get().result
+    )
 
 
 async def test_a_living_turn_keeps_its_lease_and_sigterm_lets_its_write_end(site):

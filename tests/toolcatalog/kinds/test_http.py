@@ -156,7 +156,8 @@ async def test_a_reply_that_drips_for_ever_times_out_and_an_endless_flood_is_cut
         site.install(drip, site.read("flood", config={"url": f"{url}/flood"}))
         turn = await site.ask([call("drip"), call("flood")])
     assert statuses(turn) == [("drip", "timeout"), ("flood", "ok")]
-    assert len(ToolCall.objects.get(tool="flood").result) == 5_000_000
+    kept, notice = ToolCall.objects.get(tool="flood").result.split("\n")
+    assert (len(kept), "longer" in notice) == (256_000, True)
     assert "is cut here" in (await site.told())[1]
 
 
@@ -186,3 +187,16 @@ async def test_a_reply_that_is_not_valid_text_still_gets_its_record(site):
         site.install(site.read("t", config={"url": url}))
         assert statuses(await site.ask([call("t")])) == [("t", "ok")]
     assert ToolCall.objects.get().result == "?"
+
+
+@pytest.mark.parametrize(("code", "status"), [(200, "ok"), (404, "error")])
+async def test_a_write_answered_with_see_other_is_never_reported_as_refused(site, code, status):
+    async def handler(request):
+        return web.Response(
+            status=303 if request.method == "POST" else code, headers={"Location": "/made"}
+        )
+
+    async with service(handler) as url:
+        site.install(site.write("w", config={"method": "POST", "url": url}))
+        assert statuses(await site.ask([call("w")])) == [("w", status)]
+    assert ToolCall.objects.get().outcome_unknown == (status == "error")

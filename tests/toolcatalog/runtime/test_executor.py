@@ -177,3 +177,10 @@ async def test_a_write_that_is_repeated_after_an_unknown_outcome_carries_the_sam
     assert [told.get("outcome") for told in await site.told()] == ["unknown", None, None, None]
     unknown = ToolCall.objects.order_by("id").values_list("outcome_unknown", flat=True)
     assert list(unknown) == [True, False, False, False]
+
+
+async def test_refusals_count_toward_the_turns_room_for_results(site):
+    await site.stage.behave({"a": {"status": 400, "bytes": 5000}})
+    site.install(site.read("a"))
+    await site.ask(*[[call("a")] * 64] * 3)
+    assert sum(len(told["details"]) for told in await site.told()) < 260_000

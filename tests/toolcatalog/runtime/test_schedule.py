@@ -66,7 +66,7 @@ def test_a_rewritten_read_is_cancelled_and_run_again():
 
 def test_write_never_starts_from_a_cut_message():
     turn = Simulation(read("a"), write("w"))
-    turn.close(ask("a"), ask("w"), Ask("a", '{"cu'), whole=False)
+    turn.close(ask("a"), ask("w"), Ask("a"), whole=False)
     turn.finish("a")
     assert (turn.ran, turn.statuses) == (["a"], ["ok", "blocked", "invalid"])
 
@@ -128,6 +128,27 @@ def test_the_models_own_call_serves_a_later_dependent():
     turn = Simulation(PROFILE, read("a", needs=["profile"]))
     turn.message(ask("profile"), ask("a"))
     assert turn.ran == ["profile", "a"]
+
+
+def test_a_run_from_after_a_write_serves_a_binding():
+    dependent = read("a", "customer", "n", needs=["profile"], bindings=BY_ID)
+    turn = Simulation(PROFILE, dependent, write("w"))
+    assert turn.message(ask("w"), ask("a", n=1), ask("a", n=2)) == ["ok"] * 3
+    assert turn.ran.count("profile") == 1
+
+
+def test_a_run_that_was_cancelled_for_one_dependent_does_not_fail_another():
+    locked = read("profile", lock_key="user.id")
+    turn = Simulation(locked, read("a", needs=["profile"]))
+    assert turn.message(Ask("a", "{bad", False), ask("a")) == ["invalid", "ok"]
+
+
+def test_empty_arguments_reach_a_prerequisite_that_reads_them():
+    needs = {"order": {"id": "arguments.user"}}
+    turn = Simulation(
+        read("order", "id"), read("a", "user", needs=needs, bindings={"user": "user.id"})
+    )
+    assert turn.message(Ask("a")) == ["ok"]
 
 
 def test_a_plain_read_can_be_polled():
@@ -198,6 +219,18 @@ class TestGates:
         assert turn.message(ask("hold", id=1), ask("pay", id=2)) == ["ok", "blocked"]
         assert turn.message(ask("pay", id=1)) == ["ok"]
 
+    def test_within_a_message_the_latest_call_decides(self):
+        turn = self.turn()
+        turn.close(ask("profile", q=1), ask("profile", q=2), ask("a"))
+        turn.finish("profile")
+        turn.finish("profile", Status.REFUSED)
+        assert turn.statuses == ["ok", "refused", "blocked"]
+
+    def test_repeating_a_write_that_succeeded_does_not_close_its_gate(self):
+        turn = Simulation(write("verify"), read("a", needs=["verify"]))
+        turn.message(ask("verify"))
+        assert turn.message(ask("verify"), ask("a")) == ["blocked", "ok"]
+
 
 class TestLocks:
     ORDER = read("order", "id")
@@ -257,6 +290,12 @@ class TestRepeats:
         turn = self.turn()
         turn.message(ask("w"), ask("v"))
         assert turn.message(ask("w"), ask("v")) == ["blocked", "blocked"]
+        assert turn.message(ask("w"), ask("v")) == ["blocked", "blocked"]
+
+    def test_a_write_may_be_repeated_after_its_own_message_undid_it(self):
+        turn = self.turn()
+        turn.message(ask("w"), ask("v"))
+        assert turn.message(ask("w")) == ["ok"]
 
     def test_an_unknown_outcome_blocks_later_writes_and_is_never_repeated(self):
         turn = self.turn()

@@ -27,7 +27,7 @@ def random_tools(rng):
             f"results.{name}.id" for name in needs if not needs[name].get("x", "").endswith("from")
         ]
         bindings = {"from": rng.choice([*results, "user.id"])}
-        if rng.random() < 0.3:
+        if rng.random() < 0.4:
             bindings["x"] = "user.id"
         fields = {
             "read_only": rng.random() < 0.7,
@@ -43,6 +43,8 @@ def random_ask(rng, names):
         return rng.choice(
             [ask("invented"), ask(rng.choice(names)), Ask(rng.choice(names), "{", False)]
         )
+    if rng.random() < 0.1:
+        return Ask(rng.choice(names))  # no arguments at all
     return ask(rng.choice(names), x=rng.randint(1, 2))
 
 
@@ -134,6 +136,11 @@ class RandomTurn(Simulation):
         self.held.pop(step, None)
         super().end(step, result)
 
+    def run_behind(self, needed):
+        """The run whose result a prerequisite's step really holds."""
+        result = needed.as_prerequisite
+        return next(s for s in self.began if s.result is result or s.id == result.served_by)
+
     def overlapping(self):
         for first, second in itertools.combinations(self.began, 2):
             if self.began[second] < self.ended[first]:
@@ -181,8 +188,10 @@ def test_every_call_gets_exactly_one_result(turns):
 def test_no_call_starts_before_a_run_of_each_prerequisite_has_ended_well(turns):
     for seed, turn in turns.items():
         for step, began in turn.began.items():
-            done = {s.name for s in turn.began if turn.ended[s] < began and s.result.status == "ok"}
-            assert {p.tool.name for p in step.tool.prerequisites} <= done, seed
+            for prerequisite in step.tool.prerequisites:
+                run = turn.run_behind(step.needs[prerequisite.tool.name])
+                assert (run.name, run.result.status) == (prerequisite.tool.name, "ok"), seed
+                assert turn.ended[run] < began, seed
 
 
 def test_nothing_overlaps_a_call_that_runs_alone_and_no_read_overlaps_a_write(turns):
@@ -227,5 +236,5 @@ def test_no_binding_uses_a_read_from_before_a_write(turns):
         for step, began in turn.began.items():
             for name in step.tool.uses:
                 if turn.catalog.tools[name].read_only:
-                    read_at = max(t for s, t in turn.began.items() if s.name == name and t < began)
+                    read_at = turn.began[turn.run_behind(step.needs[name])]
                     assert not any(read_at < moment < began for moment in writes), seed
