@@ -14,6 +14,7 @@ from chat.llm.request import tool_json
 from chat.models import Assistant, ModelEndpoint
 from toolcatalog.faults import Fault
 from toolcatalog.origins import Secret, origin_of
+from toolcatalog.runtime.order import Tools
 from toolcatalog.runtime.snapshot import Snapshot
 from toolcatalog.runtime.snapshot import load as load_tools
 from toolcatalog.spec import Spec
@@ -30,7 +31,7 @@ class AssistantSpec(Struct, frozen=True, eq=False, kw_only=True):
     batch_timeout_s: float
     #: The model, or why there is none.
     endpoint: Endpoint | str
-    tools: Mapping[str, Spec]
+    tools: Tools
     #: Each tool as the model is offered it.
     offers: tuple[tuple[Spec, bytes], ...]
     #: Its tools, and all that they cannot work without.
@@ -74,7 +75,7 @@ def _compile(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot) -> Assi
         groups=frozenset(row.groups),
         batch_timeout_s=row.batch_timeout_ms / 1000,
         endpoint=_endpoint(row.endpoint),
-        tools=tools,
+        tools={r.name: tools.get(r.name) for r in rows},
         offers=tuple((tool, tool_json(tool)) for tool in tools.values()),
         reach=tuple(catalog.tools[name] for name in reach),
         broken={r.name: r.fallback for r in rows if r.name not in tools},
@@ -124,6 +125,12 @@ def assistant_faults(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot)
         if (timeout_ms := round(catalog.tools[name].timeout_s * 1000)) > row.batch_timeout_ms:
             short = f"is {row.batch_timeout_ms}, less than {name}'s timeout_ms of {timeout_ms}."
             yield Fault("assistant", row.slug, "batch_timeout_ms", short)
+
+
+def missing_models(**_signal: object) -> Iterator[str]:
+    if not settings.OPENAI_MODEL:
+        for row in Assistant.objects.filter(endpoint=None):
+            yield f"assistant {row.slug}: it names no endpoint, and OPENAI_MODEL is not set."
 
 
 def long_chains(snapshot: Snapshot, **_signal: object) -> Iterator[str]:

@@ -12,11 +12,17 @@ from chat.llm.endpoint import SILENCE_MS, Endpoint
 from toolcatalog.calls import new_id
 from toolcatalog.faults import blaming
 from toolcatalog.models import Credential, Tool
-from toolcatalog.models.fields import LONGEST_TIMEOUT_MS, between, groups_field, plain_name
+from toolcatalog.models.fields import (
+    LONGEST_TIMEOUT_MS,
+    CatalogRow,
+    between,
+    groups_field,
+    plain_name,
+)
 from toolcatalog.origins import origin_of
 
 
-class ModelEndpoint(models.Model):
+class ModelEndpoint(CatalogRow):
     name = models.CharField(max_length=64, unique=True, validators=[plain_name])
     base_url = models.CharField(
         "base URL",
@@ -49,14 +55,18 @@ class ModelEndpoint(models.Model):
             origin_of(self.base_url)
             if "?" in self.base_url:
                 raise ValueError("must not have a query.")
+            if self.base_url.rstrip("/").endswith("/chat/completions"):
+                raise ValueError("leave off /chat/completions, which is added to it.")
         with blaming("credential"):
             secret = self.credential.reveal() if self.credential else None
             if secret:
-                secret.headers_for(self.base_url)
+                secret.check_origin(self.base_url)
+            if secret and not secret.header:
+                raise ValueError("a model's credential must be one that is sent as a header.")
         return Endpoint(self.base_url, self.model, secret, self.silence_ms / 1000)
 
 
-class Assistant(models.Model):
+class Assistant(CatalogRow):
     slug = models.CharField(
         max_length=64,
         unique=True,

@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 
 from chat.models import Assistant, Conversation
 from toolcatalog.calls import Json, is_open_to
-from toolcatalog.models import RUNNING, ToolCall, Turn
+from toolcatalog.models import ToolCall, Turn
 
 CONTENT_SECURITY_POLICY = "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"
 
@@ -38,11 +38,11 @@ def page(request: HttpRequest, slug: str) -> HttpResponse:
 @login_required
 @never_cache
 def transcript(request: HttpRequest, slug: str, conversation: str) -> HttpResponse:
-    """The ended turns, each with the progress of its calls and none of their data."""
+    """The turns, each with the progress of its calls and none of their data."""
     _check_owner(request, _chosen(_assistants_of(request), slug), conversation)
-    ended = Turn.objects.filter(conversation=conversation).exclude(status=RUNNING).order_by("id")
-    turns = list(ended.values("id", "question", "answer", "status"))
-    made = ToolCall.objects.filter(trace_id__in=ended.values("id")).order_by("id")
+    rows = Turn.objects.filter(conversation=conversation).order_by("id")
+    turns = list(rows.values("id", "question", "answer", "status"))
+    made = ToolCall.objects.filter(trace_id__in=rows.values("id")).order_by("id")
     calls: dict[str, list[Json]] = defaultdict(list)
     for trace, *facts in made.values_list("trace_id", "tool", "status", "duration_ms"):
         calls[trace].append(dict(zip(("tool", "status", "duration_ms"), facts, strict=True)))

@@ -16,6 +16,7 @@ from chat.room import Room, Watcher
 from chat.signin import Proof
 from chat.turn import Means, Turn
 from toolcatalog.audit import records
+from toolcatalog.audit.leases import renew_leases
 from toolcatalog.calls import Context, User, new_id
 from toolcatalog.database import Reader
 from toolcatalog.limits import Limits
@@ -133,4 +134,4 @@ class Worker:
     async def _renew_leases(self) -> None:
         self._rate.forget_idle(time.monotonic())
         alive = [turn.context.trace_id for turn in self._turns]
-        await self._runtime.writer.commit(partial(records.renew_leases, alive, self.limits.lease_s))
+        await renew_leases(self._runtime.writer, alive, self.limits.lease_s)

@@ -21,3 +21,6 @@ def main() -> None:
         execute_from_command_line(["toolcatalog", *sys.argv[1:]])
     except ImproperlyConfigured as error:
         sys.exit(f"toolcatalog: {error}")
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -15,9 +15,6 @@ env = environ.Env()
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 DATA_DIR = Path(env.str("TOOLCATALOG_DATA_DIR", "") or "data").expanduser().resolve()
-DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-SECRET_KEY = stored_key(DATA_DIR / "secret.key", 48)
-TOOLCATALOG_CREDENTIAL_KEY = stored_key(DATA_DIR / "credentials.key", 32)
 
 OPENAI_BASE_URL = env.str("OPENAI_BASE_URL", "").strip() or "https://api.openai.com/v1"
 OPENAI_MODEL = env.str("OPENAI_MODEL", "").strip()
@@ -25,15 +22,22 @@ OPENAI_API_KEY = env.str("OPENAI_API_KEY", "").strip()
 TOOLCATALOG_METRICS_TOKEN = env.str("TOOLCATALOG_METRICS_TOKEN", "").strip()
 TOOLCATALOG_TOOL_MODULES = env.str("TOOLCATALOG_TOOL_MODULES", "").replace(",", " ").split()
 try:
+    variable = "DATABASE_URL"
+    if env.str(variable, ""):
+        raise ValueError("is set, but only the SQLite file in TOOLCATALOG_DATA_DIR is supported.")
+    variable = "TOOLCATALOG_DATA_DIR"
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+    SECRET_KEY = stored_key(DATA_DIR / "secret.key", 48)
+    TOOLCATALOG_CREDENTIAL_KEY = stored_key(DATA_DIR / "credentials.key", 32)
     variable = "TOOLCATALOG_TURNS_PER_MINUTE"
-    TOOLCATALOG_TURNS_PER_MINUTE = max(env.int(variable, 30), 0)
+    TOOLCATALOG_TURNS_PER_MINUTE = max(int(env.str(variable, "").strip() or 30), 0)
     variable = "TOOLCATALOG_LIMITS"
     pairs = (pair.partition("=") for pair in env.list(variable, default=[]))
     overrides = {name.strip().lower(): value.strip() for name, _, value in pairs}
     TOOLCATALOG_LIMITS = msgspec.convert(overrides, Limits, strict=False)
     variable = "TOOLCATALOG_URL"
     PUBLIC_ORIGIN = origin_of(url) if (url := env.str(variable, "")) else ""
-except ValueError as error:
+except (OSError, ValueError) as error:
     raise ImproperlyConfigured(f"{variable}: {error}") from None
 
 DEBUG = False

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 for name in list(os.environ):
-    if name.startswith(("TOOLCATALOG_", "OPENAI_", "CATALOG_")):
+    if name.startswith(("TOOLCATALOG_", "OPENAI_", "CATALOG_", "DATABASE_URL")):
         del os.environ[name]
 DATA_DIR = Path(tempfile.mkdtemp(prefix="toolcatalog-tests-"))
 os.environ |= {

@@ -18,7 +18,7 @@ def origin_of(url: str) -> str:
 
 
 class Secret(Struct, frozen=True):
-    """A decrypted credential, as the header that carries it."""
+    """A decrypted credential, ready to send."""
 
     name: str
     origin: str
@@ -26,6 +26,8 @@ class Secret(Struct, frozen=True):
     value: str
     #: The spellings in which a service might echo it.
     plain: tuple[str, ...]
+    #: The query parameter that carries it, if no header does.
+    parameter: str = ""
 
     @classmethod
     def bearer(cls, name: str, origin: str, token: str) -> "Secret":
@@ -34,10 +36,9 @@ class Secret(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"<Secret {self.name}>"
 
-    def headers_for(self, url: str) -> dict[str, str]:
+    def check_origin(self, url: str) -> None:
         if (origin := origin_of(url)) != self.origin:
             raise ValueError(f"{self.name} was entered for {self.origin}, not for {origin}.")
-        return {self.header: self.value}
 
     def mask(self, text: str) -> str:
         for spelling in self.plain:

@@ -10,6 +10,13 @@ from toolcatalog.calls import Json
 MOST_COMPLAINTS = 5
 COMPLAINT_CHARACTERS = 300
 COMBINERS = frozenset({"allOf", "anyOf", "oneOf"})
+#: What the top of a schema may hold. JSON Schema ignores any other key, and so hides a typo.
+KEYWORDS = COMBINERS | {
+    *("type", "properties", "required", "additionalProperties", "unevaluatedProperties"),
+    *("patternProperties", "propertyNames", "minProperties", "maxProperties", "definitions"),
+    *("dependencies", "dependentRequired", "dependentSchemas", "if", "then", "else", "not"),
+    *("title", "description", "default", "examples", "deprecated"),
+}
 
 
 class Parameters:
@@ -34,6 +41,8 @@ def checked_schema(schema: object) -> Json:
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise ValueError('must be a JSON Schema whose "type" is "object".')
     full = {"type": "object", "properties": {}} | schema
+    if strays := [k for k in schema if k not in KEYWORDS and not k.startswith(("$", "x-"))]:
+        raise ValueError(f'{strays[0]} is no keyword here. Parameters go under "properties".')
     _compile(full)
     branches = [part for key in COMBINERS for part in full.get(key, ()) if isinstance(part, dict)]
     for part in [full, *branches]:

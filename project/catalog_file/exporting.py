@@ -12,9 +12,10 @@ from project.catalog_file.sections import (
     VERSION,
     Section,
 )
-from project.catalog_file.variables import escape
+from project.catalog_file.variables import unfill
 from toolcatalog.calls import Json
 from toolcatalog.models import Credential, Tool
+from toolcatalog.models.fields import CatalogRow
 
 
 def export_catalog() -> Json:
@@ -51,7 +52,10 @@ def _tool(row: Tool) -> Json:
     entry["config"] |= _present(credential=row.credential and row.credential.name)
     breaker = {key: entry.pop(key) for key in BREAKER_KEYS if key in entry}
     needs = [
-        {"tool": link.prerequisite.name, "with": escape(link.given)}
+        {
+            "tool": link.prerequisite.name,
+            "with": unfill(link.given, row.templates.get("depends_on", {})),
+        }
         if link.given
         else link.prerequisite.name
         for link in row.dependencies.all()
@@ -66,11 +70,11 @@ def _assistant(row: Assistant) -> Json:
     )
 
 
-def _plain(section: Section, row: object) -> Json:
+def _plain(section: Section, row: CatalogRow) -> Json:
     return {
-        name: escape(value)
+        name: unfill(value, row.templates.get(name, {}))
         for name, field in section.fields.items()
-        if (value := getattr(row, name)) != field.get_default() or name == "kind"
+        if (value := getattr(row, name)) != field.get_default() or name in ("kind", *row.templates)
     }
 
 

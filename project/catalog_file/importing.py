@@ -23,11 +23,15 @@ from project.catalog_file.sections import (
     refuse_unknown,
 )
 from project.catalog_file.syntax import CatalogError
-from project.catalog_file.variables import fill, variable_in
+from project.catalog_file.variables import Variables, variable_in
 from toolcatalog.calls import Json
 from toolcatalog.faults import Fault, blaming
 from toolcatalog.models import Credential, Dependency, Tool
+from toolcatalog.models.fields import CatalogRow
 from toolcatalog.runtime import snapshot
+
+#: Stands in for a stored secret. No real one can hold this character.
+KEPT = "\0"
 
 
 class Imported(Struct, frozen=True):
@@ -49,7 +53,7 @@ def import_catalog(document: object, variables: Mapping[str, str]) -> Imported:
         job.each(ASSISTANTS, entries, job.assistant)
         result = snapshot.load()
         _refuse([fault for fault in result.all_faults() if fault not in known])
-    return Imported({s.noun: len(entries[s]) for s in SECTIONS}, result.advice())
+    return Imported({s.noun: len(entries[s]) for s in SECTIONS}, [*job.advice(), *result.advice()])
 
 
 def _entries(document: object) -> dict[Section, dict[str, Json]]:
@@ -69,6 +73,8 @@ def _entries(document: object) -> dict[Section, dict[str, Json]]:
 
 def _by_name(section: Section, listed: object, faults: list[Fault]) -> dict[str, Json]:
     found: dict[str, Json] = {}
+    if isinstance(listed, dict) and section.key not in listed:
+        raise CatalogError(f"{section.title} must be a list, with a - before each {section.noun}.")
     for number, entry in enumerate(values.items(listed), 1):
         name = entry.get(section.key) if isinstance(entry, dict) else None
         if not isinstance(name, str | int):
@@ -82,9 +88,16 @@ def _by_name(section: Section, listed: object, faults: list[Fault]) -> dict[str,
 
 class Import:
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self._variables = variables
+        self._variables = Variables(variables)
+        self._new_groups: list[str] = []
         self._links: list[Dependency] = []
         self._rows = {s: {getattr(r, s.key): r for r in s.model.objects.all()} for s in SECTIONS}
+
+    def advice(self) -> Iterator[str]:
+        for name in sorted(self._variables.missed):
+            yield f"{name} is not set, so the value from an earlier import was kept."
+        for name in self._new_groups:
+            yield f"the group {name!r} is new, and has no members yet."
 
     def each(
         self,
@@ -97,7 +110,7 @@ class Import:
         for name, entry in entries[section].items():
             with _collecting(faults, section.noun, name):
                 row = self._rows[section].setdefault(name, section.model())
-                save(row, self._filled(section, entry))
+                save(row, self._filled(section, row, entry))
         _refuse(faults)
 
     def credential(self, row: Credential, entry: Json) -> None:
@@ -105,19 +118,20 @@ class Import:
         with blaming("secret"):
             written = values.text(entry.get("secret"))
             variable = variable_in(written)
-            if written.startswith("${") and not variable:
-                raise ValueError("only a variable whose name starts with CATALOG_ is filled in.")
-            keeps_its_own = row.sealed and variable and variable not in self._variables
-            secret = "" if keeps_its_own else fill(written, self._variables).strip()
-        if secret:
+            if not variable and ("${" in written or "$CATALOG_" in written):
+                raise ValueError("a variable must stand alone, and be written as ${CATALOG_NAME}.")
+            own = {written: KEPT} if row.sealed else {}
+            if not (secret := self._variables.fill(written, own)[0].strip()) and variable:
+                raise ValueError(f"the variable {variable} is empty.")
+        if secret not in ("", KEPT):
             row.enter(secret)
         row.variable = variable if written else row.variable
-        _save(row)
+        self._save(row)
 
     def endpoint(self, row: ModelEndpoint, entry: Json) -> None:
         _assign(ENDPOINTS, row, entry)
         row.credential = self._named(CREDENTIALS, entry.get("credential"), "credential")
-        _save(row)
+        self._save(row)
 
     def tool(self, row: Tool, entry: Json) -> None:
         for key in ("kind", "config", "breaker"):
@@ -130,8 +144,9 @@ class Import:
         refuse_unknown(breaker, BREAKER_KEYS, "breaker.")
         row.credential = self._named(CREDENTIALS, config.pop("credential", None), "config")
         # A file that says nothing about the operator's switch leaves it as it is.
-        _assign(TOOLS, row, {"enabled": row.enabled} | entry | breaker | {"config": config})
-        _save(row)
+        switch = {"enabled": row.enabled} if entry.get("enabled") is None else {}
+        _assign(TOOLS, row, entry | switch | breaker | {"config": config})
+        self._save(row)
 
     def replace_dependencies(self, entries: Mapping[Section, dict[str, Json]]) -> None:
         self.each(TOOLS, entries, self._dependencies)
@@ -155,18 +170,34 @@ class Import:
         _assign(ASSISTANTS, row, {"name": entry["slug"]} | entry)
         row.endpoint = self._named(ENDPOINTS, entry.get("endpoint"), "endpoint")
         tools = [self._named(TOOLS, name, "tools") for name in values.items(entry.get("tools"))]
-        _save(row)
+        self._save(row)
         row.tools.set(filter(None, tools))
 
-    def _filled(self, section: Section, entry: Json) -> Json:
+    def _filled(self, section: Section, row: CatalogRow, entry: Json) -> Json:
         plain = (key for key in section.fields if section is not TOOLS or key not in BREAKER_KEYS)
         refuse_unknown(entry, [*plain, *section.special])
-        filled = {}
-        for key, value in entry.items():
+        filled, earlier, row.templates = dict(entry), row.templates, {}
+        for key in entry.keys() - {"secret", section.key}:
             with blaming(key):
-                as_written = key in ("secret", section.key)
-                filled[key] = value if as_written else fill(value, self._variables)
+                filled[key], used = self._variables.fill(entry[key], earlier.get(key, {}))
+            row.templates |= {key: used} if used else {}
         return filled
+
+    def _save(self, row: Any) -> None:
+        # Names and relations were settled from the rows in hand, so no query need check them.
+        row.full_clean(
+            ["credential", "endpoint"], validate_unique=False, validate_constraints=False
+        )
+        if getattr(row, "groups", None):
+            row.groups = [self._group(name) for name in row.groups]
+        row.save()
+
+    def _group(self, name: str) -> str:
+        """The group's own spelling, after creating it if need be."""
+        spellings = Group.objects.filter(name__iexact=name).values_list("name", flat=True)
+        if not spellings:
+            self._new_groups.append(Group.objects.create(name=name).name)
+        return spellings[0] if spellings and name not in spellings else name
 
     def _named(self, section: Section, name: object, field: str) -> Any:
         with blaming(field):
@@ -179,14 +210,6 @@ def _assign(section: Section, row: object, entry: Json) -> None:
     for name, field in section.fields.items():
         with blaming(name):
             setattr(row, name, values.field_value(field, entry.get(name)))
-
-
-def _save(row: Any) -> None:
-    # Names and relations were settled from the rows in hand, so no query need check them.
-    row.full_clean(["credential", "endpoint"], validate_unique=False, validate_constraints=False)
-    row.save()
-    for name in getattr(row, "groups", ()):
-        Group.objects.get_or_create(name=name)
 
 
 @contextmanager

@@ -62,7 +62,9 @@ def read_file(path: Path) -> Any:
     except yaml.reader.ReaderError as error:
         raise CatalogError(f"Save the file as UTF-8 text: {error}") from None
     except (OSError, TypeError, ValueError, RecursionError, yaml.YAMLError) as error:
-        raise CatalogError(f"The file cannot be read: {error}") from None
+        raise CatalogError(
+            f"The file cannot be read: {error}".replace('in "<byte string>",', "at")
+        ) from None
 
 
 def to_yaml(document: Json) -> str:

@@ -7,23 +7,48 @@ from typing import Any
 #: A doubled $ stands for the text itself.
 VARIABLE = re.compile(r"\$(\$?)\{(CATALOG_\w+)\}", re.ASCII)
 
-
-def fill(value: Any, variables: Mapping[str, str]) -> Any:
-    """Raises ValueError for a variable that is not set."""
-
-    def replacement(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[0][1:]
-        if match[2] not in variables:
-            raise ValueError(f"the variable {match[2]} is not set.")
-        return variables[match[2]]
-
-    return _in_every_text(value, replacement)
+#: Each text that had a variable, and what it came to.
+Templates = dict[str, str]
 
 
-def escape(value: Any) -> Any:
+class Variables:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+        #: Those that were not set, where the value from an earlier import stood in.
+        self.missed: set[str] = set()
+
+    def fill(self, value: Any, earlier: Templates) -> tuple[Any, Templates]:
+        """Raises ValueError for a variable that is not set, unless `earlier` has its text."""
+        used: Templates = {}
+
+        def filled(text: Any) -> Any:
+            if not isinstance(text, str):
+                return text
+            names = {name for escaped, name in VARIABLE.findall(text) if not escaped}
+            if unset := sorted(names - self._values.keys()):
+                if text not in earlier:
+                    raise ValueError(f"the variable {unset[0]} is not set.")
+                self.missed.update(unset)
+            result = earlier[text] if unset else VARIABLE.sub(self._value, text)
+            used.update({text: result.strip()} if names else {})
+            return result
+
+        return _each_leaf(value, filled), used
+
+    def _value(self, match: re.Match[str]) -> str:
+        return match[0][1:] if match[1] else self._values[match[2]]
+
+
+def unfill(value: Any, templates: Templates) -> Any:
     """The value as it must be written for `fill` to give it back."""
-    return _in_every_text(value, lambda match: f"${match[0]}")
+    written = {result: text for text, result in templates.items()}
+
+    def unfilled(leaf: Any) -> Any:
+        escaped = VARIABLE.sub(r"$\g<0>", leaf) if isinstance(leaf, str) else leaf
+        is_text = isinstance(leaf, str) or leaf is value  # a number came from text only at the top
+        return written.get(str(leaf).strip(), escaped) if is_text else leaf
+
+    return _each_leaf(value, unfilled)
 
 
 def variable_in(text: str) -> str:
@@ -32,9 +57,9 @@ def variable_in(text: str) -> str:
     return match[2] if match and not match[1] else ""
 
 
-def _in_every_text(value: Any, replacement: Callable[[re.Match[str]], str]) -> Any:
+def _each_leaf(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {key: _in_every_text(item, replacement) for key, item in value.items()}
+        return {key: _each_leaf(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_in_every_text(item, replacement) for item in value]
-    return VARIABLE.sub(replacement, value) if isinstance(value, str) else value
+        return [_each_leaf(item, change) for item in value]
+    return change(value)

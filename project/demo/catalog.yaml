@@ -14,7 +14,7 @@ endpoints:
 
 tools:
   - name: get_profile
-    description: The signed-in customer's name, id and membership level.
+    description: The signed-in customer's name and membership level.
     config: {method: GET, url: "${CATALOG_SHOP_URL}/customers/{user}/profile", credential: shop}
     <<: &lookup
       kind: http
@@ -98,7 +98,7 @@ assistants:
       “Where is order 1042?”
       “Cancel order 1043.”
 
-      To see a tool fail, make order tracking slow at ${CATALOG_SHOP_URL}/ and ask where your order is. After three timeouts the tool is disabled, and 15 seconds later it gets a trial call.
+      To see a tool fail, make order tracking slow at ${CATALOG_SHOP_URL}/ and ask where your order is. After three timeouts the tool is disabled. Make it quick again, wait 15 seconds and ask once more: that call is the trial that restores it.
     tools:
       [get_profile, get_orders, get_coupons, get_points, get_wallet, get_recommendations,
        get_order_status, cancel_order]

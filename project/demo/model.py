@@ -14,11 +14,12 @@ from toolcatalog.spec import DEFAULT_FALLBACK
 TOKEN_S = 0.03
 HELP = (
     "I only match keywords. Ask about your account, orders, coupons, points, wallet or profile, "
-    "for a recommendation, where order 1042 is, or to cancel order 1043."
+    "for a recommendation, where order 1042 is, or to cancel order 1043. "
+    "To call a tool that you added, write its name."
 )
 #: The first pattern that the question holds decides the calls.
 ORDER_RULES = {
-    r"^(please |can you |could you )?cancel\b": "cancel_order",
+    r"^(please |(can|could) you |i (want|need|would like|'d like) to )*cancel\b": "cancel_order",
     r"\b(where|track|status)|\border\D{0,10}\d": "get_order_status",
 }
 #: Otherwise every pattern that it holds adds its calls.
@@ -81,7 +82,9 @@ def _plan(question: str, offered: list[str]) -> dict[str, Json]:
         return {name: {} for name in named}  # a tool that an operator added, asked for by name
     number = re.search(r"\d+", question)
     for pattern, name in ORDER_RULES.items():
-        if re.search(pattern, question) and (number or name != "cancel_order"):
+        if re.search(pattern, question):
+            if not number and name == "cancel_order":
+                return {}  # never guess which order
             return {name: {"order_id": number[0] if number else "1042"}}
     matching = (names for pattern, names in LOOKUP_RULES.items() if re.search(pattern, question))
     return {name: {} for names in matching for name in names}

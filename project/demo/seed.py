@@ -1,15 +1,17 @@
 """Fills a data folder with the demo's catalog and accounts, and never one that is in real use."""
 
 import json
+import os
 import secrets
 from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.core.management.base import CommandError
+from django.db import transaction
 
 from chat.models import Assistant, ModelEndpoint
-from project.catalog_file import export_catalog, import_catalog, read_file
+from project.catalog_file import import_catalog, read_file
 from toolcatalog.models import Credential, Tool
 
 ACCOUNTS = {"customer": None, "operator": "Operators", "auditor": "Auditors"}
@@ -19,27 +21,42 @@ DEMO_MODEL = "demo-rules"
 def seed_catalog(shop_url: str, token: str) -> None:
     """On a later start this keeps the operator's edits, and only points them at the shop anew."""
     marker: Path = settings.DATA_DIR / "demo-shop-url"
-    variables = {"CATALOG_SHOP_URL": shop_url, "CATALOG_SHOP_TOKEN": token}
     if marker.exists():
-        kept = json.loads(json.dumps(export_catalog()).replace(marker.read_text(), shop_url))
-        for credential in kept.get("credentials", ()):
-            if credential["origin"] == shop_url:
-                credential["secret"] = "${CATALOG_SHOP_TOKEN}"
-        import_catalog(kept, variables)
+        _repoint(marker.read_text(), shop_url, token)
     elif any(model.objects.exists() for model in (User, Tool, Credential, Assistant)):
         raise CommandError(
             f"{settings.DATA_DIR} is in use, and the demo would add to it. "
             "Set TOOLCATALOG_DATA_DIR to a new folder."
         )
     else:
+        variables = {"CATALOG_SHOP_URL": shop_url, "CATALOG_SHOP_TOKEN": token}
         import_catalog(read_file(Path(__file__).with_name("catalog.yaml")), variables)
     marker.write_text(shop_url)
     _choose_model()
 
 
+@transaction.atomic
+def _repoint(old_url: str, new_url: str, token: str) -> None:
+    """Row by row and unchecked: an operator's mistake must not keep the demo from starting."""
+    places = {
+        Tool: "config",
+        ModelEndpoint: "base_url",
+        Assistant: "description",
+        Credential: "origin",
+    }
+    for model, place in places.items():
+        for row in model._default_manager.all():
+            for field in (place, "templates"):
+                moved = json.dumps(getattr(row, field)).replace(old_url, new_url)
+                setattr(row, field, json.loads(moved))
+            if isinstance(row, Credential) and row.origin == new_url:
+                row.enter(token)
+            row.save()
+
+
 def _choose_model() -> None:
-    if not settings.OPENAI_MODEL and settings.OPENAI_API_KEY:
-        print("OPENAI_API_KEY is set but OPENAI_MODEL is not, so the demo model is used.")
+    if not settings.OPENAI_MODEL and {"OPENAI_API_KEY", "OPENAI_BASE_URL"} & os.environ.keys():
+        print("OPENAI_MODEL is not set, so the demo model is used.")
     stand_in = ModelEndpoint.objects.filter(name=DEMO_MODEL).first()
     for assistant in Assistant.objects.filter(slug="shop"):
         if assistant.endpoint in (None, stand_in):

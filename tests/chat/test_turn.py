@@ -111,7 +111,10 @@ async def test_a_tool_that_cannot_be_loaded_takes_only_itself_and_its_dependents
     tool = Tool.objects.get(name="a")
     tool.kind, tool.config = "python", {"function": "gone"}
     tool.save()
-    assert (await site.ask()).status == "completed"
+    assert statuses(await site.ask([call("a"), call("b")])) == [
+        ("a", "disabled"),
+        ("b", "disabled"),
+    ]
     assert await site.offered() == ["c"]
     assert "b is unavailable" in (await site.last_request())["messages"][0]["content"]
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from chat.models import Assistant
 from tests.world import Site, user
-from toolcatalog.models import BreakerEvent, Credential, Outage, Tool, ToolCall, Turn
+from toolcatalog.models import BreakerEvent, Credential, Outage, Revision, Tool, ToolCall, Turn
 from toolcatalog.runtime import snapshot
 
 
@@ -143,7 +143,7 @@ def test_saving_a_tool_unchanged_changes_nothing(shop, operator):
         ),
         ({"parameters": "{nope"}, "This is not JSON"),
         ({"parameters": '{"properties": {"a": {"type": "text"}}}'}, "not a valid JSON Schema"),
-        ({"bindings": '{"tag": "results.x.id"}'}, "results.x is not available"),
+        ({"bindings": '{"tag": "results.x.id"}'}, "tag: results.x is not available"),
         ({"timeout_ms": "30001"}, "assistant shop: batch_timeout_ms"),
         ({"name": "renamed"}, "tool b: bindings: tag: results.a"),
     ],
@@ -155,7 +155,11 @@ def test_a_mistake_is_refused_with_what_was_typed_kept(shop, operator, fields, c
     before = snapshot.load().tools["a"].version
     edit(operator, Tool.objects.get(name="a"))
     save(operator, **fields)
-    expect(operator.locator("#content")).to_contain_text(complaint)
+    expect(operator.get_by_text(complaint).first).to_be_visible()
+    assert (
+        operator.get_by_text(complaint).first.bounding_box()["y"]
+        < operator.locator("#dependencies-group").bounding_box()["y"]
+    )
     for name, value in fields.items():
         expect(operator.locator(f"[name={name}]")).to_have_value(value)
     assert snapshot.load().tools["a"].version == before
@@ -247,3 +251,64 @@ def test_the_chat_page_stops_survives_a_reload_and_keeps_a_refused_message(shop,
     expect(operator.locator(".answer")).to_have_text(["Done.", "So far"])
     operator.get_by_role("button", name="Stop").click()
     expect(operator.locator(".ending")).to_have_text("Stopped.")
+
+
+def test_prerequisites_can_be_swapped_but_not_listed_twice(shop, operator):
+    shop.install(shop.read("a"), shop.read("b"), shop.read("c", depends_on=["a", "b"]))
+    edit(operator, tool := Tool.objects.get(name="c"))
+    save(operator, **{"dependencies-0-prerequisite": "b"})
+    expect(operator.locator("#content")).to_contain_text("only once")
+    save(operator, **{"dependencies-1-prerequisite": "a"})
+    assert [link.prerequisite.name for link in tool.dependencies.all()] == ["b", "a"]
+
+
+def test_the_list_shows_what_is_broken_and_a_broken_tool_can_be_switched_off(shop, operator):
+    off = shop.read("c", enabled=False)
+    shop.install(
+        shop.read("a"), shop.read("b", depends_on=["a"]), off, shop.read("d", depends_on=["c"])
+    )
+    Tool.objects.filter(name="a").update(kind="python", config={"function": "gone"})
+    operator.goto("/admin/toolcatalog/tool/")
+    states = ["Broken: config", "Broken: a prerequisite", "Switched off", "Needs c"]
+    expect(operator.locator("td.field-state")).to_have_text(states)
+    operator.locator("[name=_selected_action]").first.check()
+    operator.select_option("[name=action]", "switch_off")
+    operator.click("[name=index]")
+    expect(operator.locator("td.field-state").first).to_have_text("Switched off")
+
+
+def test_a_credential_can_change_its_kind(shop, operator):
+    stored = {"name": "erp", "origin": "https://erp.example", "secret": "s3cret-s3cret"}
+    shop.install(extra={"credentials": [stored | {"kind": "header", "header": "X-Key"}]})
+    edit(operator, Credential.objects.get())
+    save(operator, kind="Bearer token")
+    assert Credential.objects.get().reveal().value == "Bearer s3cret-s3cret"
+
+
+def test_stop_withdraws_a_message_that_could_not_be_sent(shop, operator):
+    shop.install()
+    operator.goto("/")
+    Assistant.objects.update(slug="away")  # so that the socket is refused
+    Revision.advance()
+    operator.route("**/chat/shop/", lambda route: route.abort())
+    operator.get_by_label("Message").fill("Refund it")
+    operator.get_by_label("Message").press("Enter")
+    expect(operator.get_by_role("alert")).to_contain_text("Reconnecting")
+    operator.get_by_role("button", name="Stop").click()
+    Assistant.objects.update(slug="shop")
+    Revision.advance()
+    operator.wait_for_url("**conversation=*")
+    expect(operator.get_by_label("Message")).to_have_value("Refund it")
+    say(operator, "Hello")
+    assert [turn.question for turn in Turn.objects.all()] == ["Hello"]
+
+
+def test_a_turn_whose_server_died_stays_on_the_page_and_ends_as_interrupted(shop, operator):
+    shop.install()
+    operator.goto("/")
+    say(operator, "Hello")
+    Turn.objects.update(status="running", lease_until=9e9)
+    operator.reload()
+    expect(operator.locator(".turn[data-status=running] .question")).to_have_text("Hello")
+    Turn.objects.update(status="interrupted")
+    expect(operator.locator(".ending")).to_have_text("This answer was interrupted.")

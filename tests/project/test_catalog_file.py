@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from chat.models import Assistant
 from project.catalog_file import CatalogError, export_catalog, import_catalog, read_file, to_yaml
 from project.catalog_file.sections import SECTIONS
-from project.catalog_file.variables import escape, fill
+from project.catalog_file.variables import Variables, unfill
 from tests.world import wipe
 from toolcatalog.models import Credential, Tool
 
@@ -101,7 +101,11 @@ def test_an_export_is_the_file_that_was_imported_and_holds_no_secret(db, tmp_pat
 
 def test_the_round_trip_covers_every_field():
     tools = ORDER | PROFILE | ORDER["breaker"]
-    credential = CATALOG["credentials"][0] | {"header": "tested with http", "username": "likewise"}
+    credential = CATALOG["credentials"][0] | {
+        "header": "tested with http",
+        "username": "likewise",
+        "parameter": "likewise",
+    }
     entries = [credential, CATALOG["endpoints"][0], tools, CATALOG["assistants"][0]]
     assert all(s.fields.keys() <= entry.keys() for s, entry in zip(SECTIONS, entries, strict=True))
 
@@ -110,7 +114,8 @@ def test_an_import_updates_by_name_and_keeps_the_secret_and_the_operators_switch
     import_catalog(CATALOG, VARIABLES)
     ids, again = list(Tool.objects.values_list("id")), changed("tools", timeout_ms=900)
     del again["tools"][0]["enabled"], again["tools"][0]["lock_key"]
-    import_catalog(again, {})
+    assert "CATALOG_TOKEN is not set" in import_catalog(again, {}).advice[0]
+    import_catalog(changed("tools", enabled=None, timeout_ms=900, lock_key=None), VARIABLES)
     order = Tool.objects.get(name="order")
     assert (order.timeout_ms, order.lock_key, order.enabled) == (900, "", False)
     assert list(Tool.objects.values_list("id")) == ids
@@ -126,9 +131,26 @@ def test_only_catalog_variables_are_filled_and_their_values_stay_text(db):
     assert (order.description, order.timeout_ms) == ("${HOME} a: [b", 70)
 
 
+def test_an_export_names_the_variables_again_until_their_values_are_edited(db):
+    url = "${CATALOG_SHOP}/orders/{id}?code=${CATALOG_CODE}"
+    document = changed("tools", config={"url": url}, timeout_ms="${CATALOG_MS}")
+    import_catalog(
+        document, VARIABLES | {"CATALOG_SHOP": SHOP, "CATALOG_CODE": "c", "CATALOG_MS": "70"}
+    )
+    assert export_catalog() == document
+    import_catalog(export_catalog(), {"CATALOG_SHOP": "https://live.example", "CATALOG_CODE": "d"})
+    order = Tool.objects.get(name="order")
+    assert (order.config["url"], order.timeout_ms) == (
+        "https://live.example/orders/{id}?code=d",
+        70,
+    )
+    Tool.objects.update(timeout_ms=80)
+    assert export_catalog()["tools"][0]["timeout_ms"] == 80
+
+
 @given(st.lists(st.sampled_from(["$", "{", "}", "${CATALOG_A}", "CATALOG_A", " "])).map("".join))
 def test_any_text_survives_an_export_and_an_import(text):
-    assert fill(escape(text), {}) == text
+    assert Variables({}).fill(unfill(text, {}), {}) == (text, {})
 
 
 def config(**keys):
@@ -207,7 +229,15 @@ FAULTS = [
     (changed("tools", 2, config={"function": "undecorated"}), "tool quote: config: function"),
     (changed("tools", 2, config={"function": "unhinted"}), "anything has no type hint"),
     (changed("assistants", tools=["order"]), "assistant shop: tools: order needs .* quote"),
-    (changed("credentials", secret="${HOME}"), "credential shop: secret: only a variable"),
+    (changed("credentials", secret="${HOME}"), "credential shop: secret: a variable must"),
+    (changed("credentials", secret="$CATALOG_TOKEN"), "credential shop: secret: a variable must"),
+    (
+        changed("tools", parameters={"id": {"type": "string"}}),
+        "order: parameters: id is no keyword",
+    ),
+    (config(headers={"X-User": "{id}"}), "tool order: config: headers: .*not filled in"),
+    (config(headers={"X-RapidAPI-Key": "abc"}), "tool order: config: headers: .*rapidapi"),
+    (CATALOG | {"tools": {"order": {}}}, "tools must be a list"),
     (
         changed("credentials", origin="https://other.example", secret=None),
         "credential shop: secret: enter",
@@ -230,7 +260,8 @@ def test_a_fault_is_refused_by_name_and_field_and_nothing_changes(db, document, 
 
 
 def test_a_chain_that_can_outlast_the_batch_is_pointed_out(db):
-    (advice,) = import_catalog(CATALOG, VARIABLES).advice
+    new_group, advice = import_catalog(CATALOG, VARIABLES).advice
+    assert "'Shoppers' is new" in new_group
     assert "quote → order add up to 11500 ms" in advice
 
 
@@ -246,12 +277,12 @@ def test_values_are_taken_as_people_type_them(db):
         "kind": "HTTP ",
         "read_only": "Yes",
         "timeout_ms": "900",
-        "groups": "Staff",
+        "groups": "auditors",
     }
     import_catalog(changed("tools", **sloppy, breaker={"recovery": "Manual"}), VARIABLES)
     order = Tool.objects.get(name="order")
     assert (order.kind, order.read_only, order.timeout_ms) == ("http", True, 900)
-    assert (order.groups, order.recovery) == (["Staff"], "manual")
+    assert (order.groups, order.recovery) == (["Auditors"], "manual")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

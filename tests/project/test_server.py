@@ -58,6 +58,7 @@ def test_a_token_is_the_last_word_printed_and_only_its_digest_is_kept(db):
             {"TOOLCATALOG_TOOL_MODULES": "missing"},
             "names missing, which cannot be imported",
         ),
+        (["serve"], {"DATABASE_URL": "postgres://localhost/db"}, "DATABASE_URL"),
         (["demo", "--port", "0"], {}, "is in use"),
     ],
 )

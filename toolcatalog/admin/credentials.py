@@ -19,6 +19,9 @@ class CredentialForm(ModelForm):
 
     def clean(self) -> None:
         super().clean()
+        for name, kind in Credential.PARTICULARS.items():
+            if self.cleaned_data.get("kind") != kind:  # the page hides the field
+                self.cleaned_data[name] = ""
         if (secret := self.cleaned_data.get("secret")) and "origin" in self.cleaned_data:
             self.instance.origin = self.cleaned_data["origin"]
             self.instance.enter(secret)
@@ -27,6 +30,8 @@ class CredentialForm(ModelForm):
 @admin.register(Credential)
 class CredentialAdmin(CatalogAdmin):
     form = CredentialForm
-    fields = ["name", "kind", "origin", "header", "username", "secret"]
-    conditional_fields = {"header": "kind == 'header'", "username": "kind == 'basic'"}
+    fields = ["name", "kind", "origin", "header", "username", "parameter", "secret"]
+    conditional_fields = {
+        name: f"kind == '{kind}'" for name, kind in Credential.PARTICULARS.items()
+    }
     list_display = ["name", "kind", "origin"]

@@ -33,6 +33,7 @@ class RecordAdmin(ReadOnlyAdmin):
 
 @admin.register(ToolCall)
 class ToolCallAdmin(RecordAdmin):
+    ordering = ["-started_at", "-id"]
     list_display = ["started_at", "tool", "outcome", "username", "duration_ms", "started_by"]
     list_filter = ["status", "read_only", "outcome_unknown"]
     search_fields = ["=trace_id", "=conversation", "=tool", "=username"]
@@ -88,5 +89,6 @@ class TurnAdmin(RecordAdmin):
 @admin.register(BreakerEvent)
 class BreakerEventAdmin(ReadOnlyAdmin):
     list_display = ["at", "tool", "change", "affects", "reason"]
+    fields = ["at", "tool", "change", "affects", "reason"]
     list_filter = ["change"]
     search_fields = ["tool"]

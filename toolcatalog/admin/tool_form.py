@@ -1,6 +1,7 @@
 """The tool's form and its dependencies' rows, checked by the same code as the catalog file."""
 
 import copy
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from django import forms
@@ -8,6 +9,7 @@ from django.core.exceptions import ValidationError
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from toolcatalog.admin.forms import GroupsForm, MappingField, ModelForm
+from toolcatalog.faults import Fault
 from toolcatalog.kinds import KINDS
 from toolcatalog.kinds.http import METHODS
 from toolcatalog.kinds.signatures import dotted_name, functions
@@ -96,6 +98,9 @@ class DependencyForm(ModelForm):
 
 
 class DependencyFormSet(InlineFormSet):
+    #: What the edit would break, for the page to show beside the fields at fault too.
+    caused: Sequence[Fault] = ()
+
     def clean(self) -> None:
         """Refuses what the edit would break: in this tool, in its dependents or in an assistant."""
         super().clean()
@@ -110,7 +115,10 @@ class DependencyFormSet(InlineFormSet):
             Dependency(tool_id=tool.pk, prerequisite=row["prerequisite"], given=row["given"])
             for row in rows
         ]
+        if len({link.prerequisite_id for link in links}) < len(links):
+            raise ValidationError("List each prerequisite only once.")
         if faults := snapshot.load_with(tool, links).all_faults():
             known = {fault for fault in snapshot.load().all_faults() if fault.name != tool.name}
-            if caused := [str(fault) for fault in faults if fault not in known]:
-                raise ValidationError(caused)
+            self.caused = [fault for fault in faults if fault not in known]
+        if self.caused:
+            raise ValidationError([str(fault) for fault in self.caused])

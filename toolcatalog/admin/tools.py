@@ -1,24 +1,22 @@
 """The tool list, with each tool's state and counts, and the tool's own page."""
 
-import time
 from typing import Any
 
 from django.contrib import admin, messages
+from django.contrib.admin.views.main import ChangeList
 from django.db.models import Count, IntegerField, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from unfold.decorators import display
 
 from toolcatalog.admin.base import CatalogAdmin, TabularInline
 from toolcatalog.admin.tool_form import DependencyForm, DependencyFormSet, ToolForm
+from toolcatalog.admin.tool_state import COLOURS, state_of
 from toolcatalog.calls import Status
 from toolcatalog.kinds import KINDS
 from toolcatalog.models import Dependency, Tool, ToolCall
-from toolcatalog.runtime.breaker import EVERYONE
-from toolcatalog.runtime.outages import restore
-from toolcatalog.spec import Recovery
-
-STATE_COLOURS = {"on": "success", "trouble": "warning", "disabled": "danger"}
+from toolcatalog.runtime import snapshot
+from toolcatalog.runtime.outages import restore, stored_pauses
 
 
 class DependencyInline(TabularInline):
@@ -36,7 +34,7 @@ class DependencyInline(TabularInline):
 class ToolAdmin(CatalogAdmin):
     form = ToolForm
     inlines = [DependencyInline]
-    actions = ["restore_tools"]
+    actions = ["switch_off", "restore_tools"]
     list_display = [
         "name",
         "state",
@@ -75,27 +73,39 @@ class ToolAdmin(CatalogAdmin):
     ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tool]:
-        tools: QuerySet[Tool] = super().get_queryset(request).prefetch_related("outages")
+        tools: QuerySet[Tool] = super().get_queryset(request)
         return tools.annotate(
             call_count=_count(),
             timeout_count=_count(status=Status.TIMEOUT),
             error_count=_count(status=Status.ERROR),
         )
 
-    @display(label=STATE_COLOURS)  # type: ignore[untyped-decorator]
-    def state(self, tool: Tool) -> tuple[str, str]:
-        outages = tool.outages.all()
-        if not tool.enabled:
-            return "off", "Switched off"
-        if not outages:
-            return "on", "On"
-        if tool.recovery == Recovery.ALERT_ONLY:
-            return "trouble", "Past its threshold"
-        if tool.recovery == Recovery.AUTO and max(o.until for o in outages) <= time.time():
-            return "trouble", "On trial"
-        if outages[0].user_id != EVERYONE:
-            return "trouble", f"Disabled for {len(outages)} user{'s' * (len(outages) > 1)}"
-        return "disabled", "Disabled"
+    def get_changelist_instance(self, request: HttpRequest) -> ChangeList:
+        changelist = super().get_changelist_instance(request)
+        catalog = snapshot.load()
+        pauses = stored_pauses()
+        for tool in changelist.result_list:
+            tool.state = state_of(tool, catalog, pauses)
+        return changelist
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        """Also shows at the top, or on its field, each fault that the dependencies' check found."""
+        form = context["adminform"].form
+        for fault in (
+            f for inline in context["inline_admin_formsets"] for f in inline.formset.caused
+        ):
+            own = (fault.noun, fault.name) == (
+                "tool",
+                form.instance.name,
+            ) and fault.field in form.fields
+            form.add_error(*((fault.field, fault.message) if own else (None, str(fault))))
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @display(label=COLOURS)  # type: ignore[untyped-decorator]
+    def state(self, tool: Any) -> object:
+        return tool.state
 
     @admin.display(ordering="call_count")
     def calls(self, tool: Any) -> int:
@@ -108,6 +118,14 @@ class ToolAdmin(CatalogAdmin):
     @admin.display(ordering="error_count")
     def errors(self, tool: Any) -> int:
         return int(tool.error_count)
+
+    @admin.action(description="Switch off", permissions=["change"])
+    def switch_off(self, request: HttpRequest, tools: QuerySet[Tool]) -> None:
+        """Works on a broken tool too, whose own page cannot be saved until it is mended."""
+        for tool in tools:
+            tool.enabled = False
+            tool.save(update_fields=["enabled"])
+            self.log_change(request, tool, "Switched off.")
 
     @admin.action(description="Restore: end automatic disabling", permissions=["change"])
     def restore_tools(self, request: HttpRequest, tools: QuerySet[Tool]) -> None:

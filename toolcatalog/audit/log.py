@@ -18,4 +18,8 @@ def log_call(report: Report) -> None:
         "outcome_unknown": result.outcome_unknown,
         "error": result.error,
     }
-    log.info("call ended", extra={"facts": facts})
+    log.log(
+        logging.WARNING if result.outcome_unknown else logging.INFO,
+        "call ended",
+        extra={"facts": facts},
+    )

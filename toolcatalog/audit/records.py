@@ -1,12 +1,11 @@
 """The statements that record a call or a turn."""
 
 import time
-from collections.abc import Collection
 from datetime import UTC, datetime
 
 import msgspec
 from django.db.backends.utils import CursorWrapper
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 
 from toolcatalog import database
 from toolcatalog.calls import Call, Context, Json, Result, Status
@@ -135,16 +134,3 @@ def open_turn(context: Context, opening: Opening, cursor: CursorWrapper) -> bool
 
 def end_turn(context: Context, ending: Ending, cursor: CursorWrapper) -> None:
     database.update(cursor, Turn, context.trace_id, msgspec.structs.asdict(ending))
-
-
-def renew_leases(alive: Collection[str], lease_s: float, _: CursorWrapper) -> None:
-    """Extends the leases of this worker's turns, and closes the records that nobody will."""
-    now = time.time()
-    running = Turn.objects.filter(status=RUNNING)
-    running.filter(id__in=alive).update(lease_until=now + lease_s)
-    cause = "The worker stopped before the end was recorded."
-    running.filter(lease_until__lt=now).update(status=Status.INTERRUPTED, error=cause)
-    orphans = ToolCall.objects.filter(~Exists(running.filter(id=OuterRef("trace_id"))))
-    orphans.filter(status=RUNNING).update(
-        status=Status.INTERRUPTED, outcome_unknown=True, error=cause
-    )

@@ -20,7 +20,11 @@ WITHOUT_BODY = ("GET", "DELETE")
 #: Statuses under 500 that speak of the service or of our credential, not of this request.
 SERVICE_FAULTS = (401, 408, 429)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-SECRET_NAME = re.compile(r"authorization|cookie|(.*[-_])?(api[-_]?key|token|secret|password)", re.I)
+SECRET_NAME = re.compile(
+    r"key|sig|(.*[-_])?(auth|authorization|cookie|token|secret|password|signature)"
+    r"|.*(api|access|app|auth|functions|secret|subscription)[-_]?key",
+    re.IGNORECASE,
+)
 OUR_HEADERS = ("content-length", "transfer-encoding", "traceparent", "idempotency-key")
 
 
@@ -41,14 +45,17 @@ class Http(Kind):
         with blaming("config", "headers: "):
             self._headers = _checked_headers(config.get("headers") or {})
         with blaming("credential"):
-            self._headers |= secret.headers_for(self._url.origin) if secret else {}
+            if secret:
+                secret.check_origin(self._url.origin)
+        self._headers |= {secret.header: secret.value} if secret and secret.header else {}
+        self._query = {secret.parameter: secret.value} if secret and secret.parameter else {}
 
     async def run(self, invocation: Invocation, clients: Clients) -> Result:
         arguments = invocation.call.arguments
         rest = {name: value for name, value in arguments.items() if name not in self._url.names}
         has_body = self._method not in WITHOUT_BODY
         try:
-            url = self._url.fill(arguments, {} if has_body else rest)
+            url = self._url.fill(arguments, self._query if has_body else rest | self._query)
         except ValueError as error:
             return Result(Status.INVALID, str(error))
         guard = Guard(is_write=bool(invocation.idempotency_key))
@@ -114,6 +121,8 @@ def _checked_headers(headers: object) -> dict[str, str]:
     for name, value in checked.items():
         if not HEADER_NAME.fullmatch(name) or not value.isprintable():
             raise ValueError(f"{name!r} must be a plain name with a value of one line.")
+        if re.search(r"\{\w+\}", value):
+            raise ValueError(f"{name} is sent as it stands: a {{name}} in it is not filled in.")
         if name in OUR_HEADERS:
             raise ValueError(f"{name} is set by the server.")
         _refuse_secret(name)

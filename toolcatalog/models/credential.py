@@ -1,6 +1,7 @@
 """A secret, stored encrypted and tied to the origin that it was entered for."""
 
 from base64 import b64encode
+from urllib.parse import quote
 
 import msgspec
 from cryptography.fernet import Fernet, InvalidToken
@@ -8,15 +9,19 @@ from django.conf import settings
 from django.db import models
 
 from toolcatalog.faults import blaming
-from toolcatalog.models.fields import plain_name
+from toolcatalog.models.fields import CatalogRow, plain_name
 from toolcatalog.origins import Secret, origin_of
 
 
-class Credential(models.Model):
+class Credential(CatalogRow):
     class Kind(models.TextChoices):
         BEARER = "bearer", "Bearer token"
         HEADER = "header", "Named header"
         BASIC = "basic", "User name and password"
+        QUERY = "query", "Query parameter"
+
+    #: The fields that only one kind has.
+    PARTICULARS = {"header": Kind.HEADER, "username": Kind.BASIC, "parameter": Kind.QUERY}
 
     name = models.CharField(max_length=64, unique=True, validators=[plain_name])
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.BEARER)
@@ -27,6 +32,9 @@ class Credential(models.Model):
         max_length=64, blank=True, validators=[plain_name], help_text="Such as X-Api-Key."
     )
     username = models.CharField(max_length=255, blank=True)
+    parameter = models.CharField(
+        max_length=64, blank=True, validators=[plain_name], help_text="Such as api_key."
+    )
     sealed = models.TextField(editable=False, blank=True)
     #: The `${CATALOG_…}` variable that the secret came from, for an export to name again.
     variable = models.CharField(max_length=128, editable=False, blank=True)
@@ -49,7 +57,7 @@ class Credential(models.Model):
     def clean(self) -> None:
         with blaming("origin"):
             self.origin = origin_of(self.origin)
-        for field, kind in (("header", self.Kind.HEADER), ("username", self.Kind.BASIC)):
+        for field, kind in self.PARTICULARS.items():
             with blaming(field):
                 if bool(getattr(self, field)) != (self.kind == kind):
                     raise ValueError(f"is needed for the kind {kind.value}, and only for that.")
@@ -68,6 +76,9 @@ class Credential(models.Model):
             raise ValueError(f"enter {self.name}'s secret again: it was entered for {origin}.")
         if self.kind == self.Kind.HEADER:
             return Secret(self.name, origin, self.header.lower(), secret, (secret,))
+        if self.kind == self.Kind.QUERY:
+            spellings = (secret, quote(secret, safe=""))
+            return Secret(self.name, origin, "", secret, spellings, self.parameter)
         if self.kind == self.Kind.BEARER:
             return Secret.bearer(self.name, origin, secret)
         pair = b64encode(f"{self.username}:{secret}".encode()).decode()

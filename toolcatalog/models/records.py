@@ -52,6 +52,7 @@ class ToolCall(TurnRecord):
         default_permissions = ["view"]
         indexes = [
             models.Index(fields=["tool_id", "status"], name="calls_by_tool"),
+            models.Index(fields=["started_at", "id"], name="calls_by_time"),
             models.Index(
                 fields=["conversation"], name="writes", condition=models.Q(read_only=False)
             ),

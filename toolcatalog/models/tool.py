@@ -10,14 +10,20 @@ from toolcatalog.expressions import Expression
 from toolcatalog.faults import blaming
 from toolcatalog.kinds import KINDS, Kind
 from toolcatalog.models.credential import Credential
-from toolcatalog.models.fields import LONGEST_TIMEOUT_MS, between, groups_field, plain_name
+from toolcatalog.models.fields import (
+    LONGEST_TIMEOUT_MS,
+    CatalogRow,
+    between,
+    groups_field,
+    plain_name,
+)
 from toolcatalog.parameters import Parameters, checked_schema
 from toolcatalog.spec import DEFAULT_FALLBACK, Recovery, Spec, Thresholds
 
 USUAL = Thresholds()
 
 
-class Tool(models.Model):
+class Tool(CatalogRow):
     name = models.CharField(
         max_length=64,
         unique=True,
@@ -183,7 +189,7 @@ class Tool(models.Model):
         return kind(self.config, schema, secret)
 
     def _version(self, kind: Kind) -> str:
-        values = [getattr(self, field.attname) for field in self._meta.fields]
+        values = [getattr(self, field.attname) for field in self._meta.fields if field.editable]
         return sha256(msgspec.json.encode([values, kind.schema], order="sorted")).hexdigest()[:16]
 
 
@@ -200,9 +206,6 @@ class Dependency(models.Model):
     class Meta:
         ordering = ["id"]
         verbose_name_plural = "dependencies"
-        constraints = [
-            models.UniqueConstraint("tool", "prerequisite", name="each_prerequisite_once")
-        ]
 
     def __str__(self) -> str:
         return f"{self.tool} needs {self.prerequisite}"

@@ -1,7 +1,7 @@
 """Carries out one message's schedule. Every call, whoever asks for it, goes through here."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -15,10 +15,11 @@ from toolcatalog.audit.writer import Job, NotRecorded
 from toolcatalog.calls import Ask, Call, Context, Result, Status, trace_id
 from toolcatalog.runtime.executor import Attempt
 from toolcatalog.runtime.memory import Memory
+from toolcatalog.runtime.order import Tools
 from toolcatalog.runtime.schedule import Action, Answer, Lock, Run, Schedule, Withdraw
 from toolcatalog.runtime.services import Runtime
 from toolcatalog.runtime.steps import Step
-from toolcatalog.spec import DEFAULT_FALLBACK, Spec
+from toolcatalog.spec import DEFAULT_FALLBACK
 
 #: Each hears of every call once, when it has ended.
 LISTENERS = (count_call, log_call)
@@ -37,7 +38,7 @@ class Batch:
     def __init__(
         self,
         runtime: Runtime,
-        tools: Mapping[str, Spec],
+        tools: Tools,
         context: Context,
         memory: Memory,
         observer: Observer,

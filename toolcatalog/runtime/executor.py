@@ -19,7 +19,7 @@ from toolcatalog.runtime.outages import Outages
 from toolcatalog.runtime.slots import QueueFull, Slots
 from toolcatalog.runtime.snapshot import Snapshot
 from toolcatalog.runtime.steps import Verdict
-from toolcatalog.spec import Spec
+from toolcatalog.spec import DEFAULT_FALLBACK, Spec
 
 log = logging.getLogger(__name__)
 
@@ -68,22 +68,24 @@ class Executor:
     def is_disabled(self, tool: Spec, user: User) -> bool:
         return not tool.enabled or self.outages.is_paused(tool, user)
 
-    def bar(self, tool: Spec, user: User) -> Result | None:
+    def bar(self, name: str, user: User) -> Result | None:
         """Why the tool is closed to this user, by the catalog as it stands now."""
-        tools = self.catalog().tools
-        if not (latest := tools.get(tool.name)):
-            return tool.degraded(Status.DISABLED, "The tool was removed or cannot be loaded.")
-        if not user.may_use(latest.groups):
-            return Result(Status.DENIED, f"This user is not allowed to use {tool.name}.")
-        for name in sorted(latest.lineage):
-            if self.is_disabled(tools[name], user):
-                return tools[name].degraded(Status.DISABLED, f"{name} is disabled.")
+        catalog = self.catalog()
+        if not (tool := catalog.tools.get(name)):
+            fallbacks = (row.fallback for row in catalog.rows.values() if row.name == name)
+            why = "The tool was removed or cannot be loaded."
+            return Result(Status.DISABLED, next(fallbacks, DEFAULT_FALLBACK), why)
+        if not user.may_use(tool.groups):
+            return Result(Status.DENIED, f"This user is not allowed to use {name}.")
+        for needed in map(catalog.tools.__getitem__, sorted(tool.lineage)):
+            if self.is_disabled(needed, user):
+                return needed.degraded(Status.DISABLED, f"{needed.name} is disabled.")
         return None
 
     async def run(self, attempt: Attempt) -> Result:
         """Raises only NotRecorded, when a write's row cannot be committed; it is then not sent."""
         tool, user = attempt.tool, attempt.context.user
-        if barred := attempt.withdrawn or self.bar(tool, user):
+        if barred := attempt.withdrawn or self.bar(tool.name, user):
             return barred
         if not (ticket := self.outages.admit(tool, user)):
             return tool.degraded(Status.DISABLED, "Another call is the tool's trial.")
@@ -111,7 +113,7 @@ class Executor:
             raise Verdict(attempt.withdrawn or too_long) from None
         finally:
             attempt.clock, attempt.queued_ms = None, _ms_since(began)
-        if barred := attempt.withdrawn or self.bar(tool, attempt.context.user):
+        if barred := attempt.withdrawn or self.bar(tool.name, attempt.context.user):
             self.slots.free(tool)
             raise Verdict(barred)
 

@@ -14,12 +14,14 @@ from toolcatalog.runtime.memory import Memory
 from toolcatalog.runtime.steps import Step, Verdict, blocked
 from toolcatalog.spec import Spec
 
-#: Says why a tool is closed to this user right now, if it is.
-Bar = Callable[[Spec], Result | None]
+#: Says why the tool of this name is closed to this user right now, if it is.
+Bar = Callable[[str], Result | None]
+#: The tools that the model may name. None stands for one that cannot be loaded.
+Tools = Mapping[str, Spec | None]
 
 
 class Order:
-    def __init__(self, tools: Mapping[str, Spec], bar: Bar, memory: Memory, most: int) -> None:
+    def __init__(self, tools: Tools, bar: Bar, memory: Memory, most: int) -> None:
         self.steps: list[Step] = []
         #: The step of each of the model's calls that is placed, by its position in the message.
         self.placed: dict[int, Step] = {}
@@ -84,11 +86,10 @@ class Order:
         if position >= self._most:
             too_many = f"A message may hold at most {self._most} calls. Make this one in the next."
             raise Verdict(Result(Status.INVALID, too_many))
-        if not step.known:
-            raise Verdict(Result(Status.INVALID, f"There is no tool named {step.name[:64]!r}."))
-        tool = step.tool
-        if barred := self._bar(tool):
+        if step.name in self._tools and (barred := self._bar(step.name)):
             raise Verdict(barred)
+        if not (tool := step.known):
+            raise Verdict(Result(Status.INVALID, f"There is no tool named {step.name[:64]!r}."))
         if tool.gates:
             called = self._memory.called | self._called()
             if missing := [gate for gate in tool.gates if gate not in called]:

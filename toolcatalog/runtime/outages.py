@@ -51,7 +51,7 @@ class Outages:
             if self._writer.behind:
                 return
             self._stored = changes
-        stored = await self._reader.run(_load)
+        stored = await self._reader.run(stored_pauses)
         if changes == self._changes:
             for tool_id in stored.keys() | {k for k, b in self._breakers.items() if b.pauses}:
                 self._breakers[tool_id].adopt(stored[tool_id], time.time())
@@ -91,7 +91,8 @@ def _store(tool: Spec, pauses: dict[int, Pause], _: object) -> None:
         )
 
 
-def _load() -> dict[int, dict[int, Pause]]:
+def stored_pauses() -> dict[int, dict[int, Pause]]:
+    """By tool id, then by user id or EVERYONE."""
     stored: dict[int, dict[int, Pause]] = defaultdict(dict)
     for tool, user, *pause in select(
         "SELECT tool_id, user_id, until, pause_s FROM toolcatalog_outage"

@@ -16,7 +16,7 @@ Every `Run` and `Answer` must be followed by one `ended`, and every `Lock` by `l
 `Answer` for the same step comes first.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -25,7 +25,7 @@ from toolcatalog.calls import Ask, Context, Result, Status
 from toolcatalog.limits import Limits
 from toolcatalog.runtime.arguments import Resolver
 from toolcatalog.runtime.memory import Memory
-from toolcatalog.runtime.order import Bar, Order, locks_first
+from toolcatalog.runtime.order import Bar, Order, Tools, locks_first
 from toolcatalog.runtime.steps import NotYet, State, Step, Verdict, blocked
 from toolcatalog.spec import DEFAULT_FALLBACK, Spec
 
@@ -82,7 +82,7 @@ def _reads(tool: Spec) -> bool:
 
 class Schedule:
     def __init__(
-        self, tools: Mapping[str, Spec], bar: Bar, context: Context, memory: Memory, limits: Limits
+        self, tools: Tools, bar: Bar, context: Context, memory: Memory, limits: Limits
     ) -> None:
         memory.begin_message()
         self._memory = memory

@@ -8,10 +8,13 @@ const [chat, scroller, earlier, live, composer, message, send, stop, problem] = 
 ].map((id) => document.getElementById(id));
 const { slug, conversation } = chat.dataset;
 const NEAR_THE_END_PX = 80;
+const LOOK_AGAIN_MS = 2000;
 
 // The turn that is running, and our own message until the server is seen to have taken it.
 let turn = null;
 let unconfirmed = null;
+// Whether Stop was pressed while the socket was down.
+let stopWanted = false;
 
 const handlers = {
   ready({ conversation, running }) {
@@ -20,8 +23,11 @@ const handlers = {
     turn?.element.remove();
     show(running && new TurnView(live, running.text));
     if (turn) turn.element.dataset.id = running.turn;
+    if (turn && stopWanted) line.send({ type: "stop" });
+    stopWanted = false;
     if (unconfirmed && !turn) ask(unconfirmed); // its id keeps it from starting a second turn
-    else if (running?.text !== unconfirmed?.text) giveBack();
+    else if (running?.text === unconfirmed?.text) unconfirmed = null;
+    else giveBack();
     loadEarlier(conversation);
   },
   "turn.start"({ text }) {
@@ -37,13 +43,8 @@ const handlers = {
     show(null);
   },
   error({ code, message: words }) {
-    if (code === "duplicate") unconfirmed = null;
-    else problem.textContent = words;
-    giveBack();
-    if (turn?.ours) {
-      turn.element.remove();
-      show(null);
-    }
+    if (code !== "duplicate") problem.textContent = words;
+    withdraw(code !== "duplicate");
   },
 };
 
@@ -59,12 +60,13 @@ async function dropped() {
   const page = await fetch(location.href, { method: "HEAD" }).catch(() => null);
   if (page?.redirected || page?.status === 404) {
     problem.textContent = "This chat is no longer open to you. Reload the page to sign in again.";
+    withdraw();
   }
 }
 
 function ask(frame) {
   unconfirmed = frame;
-  show(Object.assign(new TurnView(live, frame.text), { ours: true }));
+  show(new TurnView(live, frame.text));
   line.send(frame);
 }
 
@@ -72,6 +74,15 @@ function ask(frame) {
 function giveBack() {
   if (unconfirmed) message.value = `${unconfirmed.text}\n${message.value}`.trim();
   unconfirmed = null;
+}
+
+// Takes our message off the page, if the server has not begun to answer it.
+function withdraw(keepText = true) {
+  if (!unconfirmed) return;
+  if (keepText) giveBack();
+  unconfirmed = null;
+  turn?.element.remove();
+  show(null);
 }
 
 function show(running) {
@@ -82,10 +93,13 @@ function show(running) {
 
 async function loadEarlier(conversation) {
   const { turns } = await (await fetch(`/chat/${slug}/${conversation}/`)).json();
+  // A turn that runs, but not on this socket, lost its server and will soon be marked interrupted.
+  const orphaned = turns.some(({ status }) => status === "running") && !turn;
+  if (orphaned) setTimeout(() => loadEarlier(conversation), LOOK_AGAIN_MS);
   following(() => {
     earlier.replaceChildren();
     for (const { id, question, answer, status, calls } of turns) {
-      if (id === turn?.element.dataset.id) continue;
+      if (id === turn?.element.dataset.id || (status === "running" && turn)) continue;
       live.querySelector(`[data-id="${id}"]`)?.remove();
       const view = new TurnView(earlier, question);
       calls.forEach((facts, call) => view.showCall({ call, ...facts }));
@@ -118,6 +132,10 @@ message.addEventListener("keydown", (event) => {
   composer.requestSubmit();
 });
 
-stop.addEventListener("click", () => line.send({ type: "stop" }));
+stop.addEventListener("click", () => {
+  line.send({ type: "stop" });
+  stopWanted = !line.ready;
+  if (stopWanted) withdraw();
+});
 
 if (conversation) line.open();

@@ -9,6 +9,7 @@ const CALL_ENDINGS = {
   disabled: "paused",
   timeout: "took too long",
   error: "failed",
+  interrupted: "may or may not have gone through",
 };
 const TURN_ENDINGS = { stopped: "Stopped.", interrupted: "This answer was interrupted." };
 

@@ -6,9 +6,8 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand
 
-from project.catalog_file import CatalogError
 from project.demo import seed, service
 from project.management.ports import address_of, listen
 
@@ -41,10 +40,7 @@ class Command(BaseCommand):
         site, shop = listen(LOOPBACK, options["port"]), listen(LOOPBACK, 0)
         token = secrets.token_urlsafe()
         call_command("migrate", verbosity=0)
-        try:
-            seed.seed_catalog(address_of(shop), token)
-        except CatalogError as error:
-            raise CommandError(f"The catalog in {settings.DATA_DIR} has faults.\n{error}") from None
+        seed.seed_catalog(address_of(shop), token)
         welcome = WELCOME.format(
             site=address_of(site),
             shop=address_of(shop),

@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 
 from aiohttp import web
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection, transaction
 
@@ -29,9 +30,7 @@ async def test_a_writes_row_and_the_message_that_asked_for_it_are_committed_befo
     seen = []
 
     async def handler(_):
-        seen.append(
-            (ToolCall.objects.get().status, json.loads(Exchange.objects.get().messages)[1])
-        )
+        seen.append((ToolCall.objects.get().status, json.loads(Exchange.objects.get().messages)[1]))
         return web.Response()
 
     async with service(handler) as url:
@@ -109,6 +108,8 @@ async def test_after_a_crash_a_write_is_interrupted_and_its_conversation_goes_on
             doomed.server.process.kill()
     await until(ToolCall.objects.filter(status="interrupted", outcome_unknown=True).exists)
     assert Turn.objects.get().status == "interrupted"
+    logged = f'"trace_id":"{Turn.objects.get().id}","status":"interrupted"'
+    await until(lambda: logged in (settings.DATA_DIR / "logs" / "toolcatalog.jsonl").read_text())
     async with site.chat(conversation=chat.conversation) as again:
         assert (await again.ask(script())).status == "completed"
     assert [told.get("outcome") for told in await site.told()] == [None, "unknown"]

@@ -200,3 +200,12 @@ async def test_a_write_answered_with_see_other_is_never_reported_as_refused(site
         site.install(site.write("w", config={"method": "POST", "url": url}))
         assert statuses(await site.ask([call("w")])) == [("w", status)]
     assert ToolCall.objects.get().outcome_unknown == (status == "error")
+
+
+async def test_a_credential_can_go_in_the_query_where_no_argument_replaces_it(site):
+    tool = site.read("t", config={"url": f"{site.stage.url}/tools/t", "credential": "shop"})
+    stored = {"name": "shop", "kind": "query", "parameter": "tag", "origin": site.stage.url}
+    site.install(tool, extra={"credentials": [stored | {"secret": SECRET}]})
+    await site.ask([call("t", tag="forged")])
+    assert await site.sent() == [("t", {"tag": SECRET})]
+    assert SECRET not in str(ToolCall.objects.values().get())

@@ -1,0 +1,42 @@
+"""Keeps this worker's turns alive, and closes the records of those whose worker died."""
+
+import logging
+import time
+from collections.abc import Collection
+from functools import partial
+
+from django.db.models import Exists, F, OuterRef
+
+from toolcatalog.audit.metrics import CALLS
+from toolcatalog.audit.writer import Writer
+from toolcatalog.calls import Json, Status
+from toolcatalog.models import RUNNING, ToolCall, Turn
+
+log = logging.getLogger(__name__)
+
+CAUSE = "The worker stopped before the end was recorded."
+
+
+async def renew_leases(writer: Writer, alive: Collection[str], lease_s: float) -> None:
+    turns, calls = await writer.commit(partial(_renew, alive, lease_s))
+    ending = {"status": Status.INTERRUPTED, "error": CAUSE}
+    for facts in calls:
+        CALLS.labels(facts["tool"], Status.INTERRUPTED.value).inc()
+        log.warning("call ended", extra={"facts": facts | ending | {"outcome_unknown": True}})
+    for facts in turns:
+        log.warning("turn ended", extra={"facts": facts | ending})
+
+
+def _renew(alive: Collection[str], lease_s: float, _: object) -> tuple[list[Json], list[Json]]:
+    now = time.time()
+    running = Turn.objects.filter(status=RUNNING)
+    running.filter(id__in=alive).update(lease_until=now + lease_s)
+    expired = running.filter(lease_until__lt=now)
+    turns = [dict(row) for row in expired.values(trace_id=F("id"))]
+    expired.update(status=Status.INTERRUPTED, error=CAUSE)
+
+    in_a_turn = Exists(running.filter(id=OuterRef("trace_id")))
+    orphans = ToolCall.objects.filter(~in_a_turn, status=RUNNING).order_by()
+    calls = [dict(row) for row in orphans.values("trace_id", "tool", "username", call=F("id"))]
+    orphans.update(status=Status.INTERRUPTED, outcome_unknown=True, error=CAUSE)
+    return turns, calls

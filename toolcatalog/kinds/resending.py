@@ -1,0 +1,42 @@
+"""Keeps aiohttp from sending a request that the operator did not ask for."""
+
+import aiohttp
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
+from yarl import URL
+
+REDIRECTS = (301, 302, 303, 307, 308)
+#: After these a client turns any request into a GET, although the first was not carried out.
+MOVED = (301, 302)
+
+
+class NotResent(Exception):
+    """Raised past aiohttp, which would otherwise send another request."""
+
+
+class Guard:
+    """The client middleware for one call."""
+
+    def __init__(self, is_write: bool) -> None:
+        self._is_write = is_write
+        #: Whether the service has already acted, and pointed at where the result is.
+        self.carried_out = False
+
+    async def __call__(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+        try:
+            response = await send(request)
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+            if self._is_write and not isinstance(error, aiohttp.ClientConnectorError):
+                raise NotResent(f"the connection was lost: {error}") from error
+            raise
+        if response.status in REDIRECTS:
+            self._check_redirect(request, response)
+        return response
+
+    def _check_redirect(self, request: ClientRequest, response: ClientResponse) -> None:
+        place = response.headers.get("Location") or response.headers.get("URI", "")
+        target = response.url.join(URL(place))
+        same_origin = target.absolute and str(target.origin()) == str(response.url.origin())
+        if not same_origin or (response.status in MOVED and request.method != "GET"):
+            response.close()
+            raise NotResent(f"a {response.status} redirect to {target} was not followed")
+        self.carried_out |= self._is_write and response.status == 303
