@@ -83,8 +83,7 @@ class Batch:
         for action in actions:
             match action:
                 case Run(step):
-                    before = None if step.tool.read_only else self._remembering()
-                    attempt = Attempt(self._context, step.call(), step.tool, before)
+                    attempt = Attempt(self._context, step.call(), step.tool, self._remembering)
                     self._attempts[step] = attempt
                     self._observer.call_started(attempt.call)
                     self._spawn(self._run(step, attempt))

@@ -31,8 +31,8 @@ class Attempt:
     context: Context
     call: Call
     tool: Spec
-    #: Committed with a write's row, before the write is sent.
-    before_write: Job[object] | None = None
+    #: Gives what is committed with a write's row, before the write is sent.
+    before_write: Callable[[], Job[object] | None]
     #: Work that may go on after the call has ended, such as a thread past its timeout.
     work: asyncio.Future[Result] | None = None
     withdrawn: Result | None = None
@@ -121,9 +121,11 @@ class Executor:
         if attempt.tool.read_only:
             return ""
 
+        along = attempt.before_write()
+
         def job(cursor: CursorWrapper) -> str:
-            if attempt.before_write:
-                attempt.before_write(cursor)
+            if along:
+                along(cursor)
             facts = attempt.context, attempt.call, attempt.tool, attempt.queued_ms
             return record_write(*facts, cursor)
 
