@@ -66,7 +66,6 @@ def _tool_ids() -> dict[int, list[int]]:
 def _compile(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot) -> AssistantSpec:
     rows = sorted((catalog.rows[pk] for pk in tool_ids), key=lambda tool: tool.name)
     tools = {r.name: catalog.tools[r.name] for r in rows if r.name in catalog.tools}
-    reach = sorted({name for tool in tools.values() for name in tool.lineage})
     return AssistantSpec(
         id=row.pk,
         slug=row.slug,
@@ -77,9 +76,14 @@ def _compile(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot) -> Assi
         endpoint=_endpoint(row.endpoint),
         tools={r.name: tools.get(r.name) for r in rows},
         offers=tuple((tool, tool_json(tool)) for tool in tools.values()),
-        reach=tuple(catalog.tools[name] for name in reach),
+        reach=_reach(tools.values(), catalog),
         broken={r.name: r.fallback for r in rows if r.name not in tools},
     )
+
+
+def _reach(tools: Iterable[Spec], catalog: Snapshot) -> tuple[Spec, ...]:
+    names = {name for tool in tools for name in tool.lineage}
+    return tuple(catalog.tools[name] for name in sorted(names))
 
 
 def _endpoint(row: ModelEndpoint | None) -> Endpoint | str:
@@ -121,9 +125,11 @@ def assistant_faults(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot)
         for gate in (gate for gate in tool.gates if gate not in names):
             needs = f"{tool.name} needs the model to call {gate} first, so it must have {gate} too."
             yield Fault("assistant", row.slug, "tools", needs)
-    for name in sorted({name for tool in tools for name in tool.lineage}):
-        if (timeout_ms := round(catalog.tools[name].timeout_s * 1000)) > row.batch_timeout_ms:
-            short = f"is {row.batch_timeout_ms}, less than {name}'s timeout_ms of {timeout_ms}."
+    for tool in _reach(tools, catalog):
+        if (timeout_ms := round(tool.timeout_s * 1000)) > row.batch_timeout_ms:
+            short = (
+                f"is {row.batch_timeout_ms}, less than {tool.name}'s timeout_ms of {timeout_ms}."
+            )
             yield Fault("assistant", row.slug, "batch_timeout_ms", short)
 
 

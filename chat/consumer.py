@@ -11,7 +11,7 @@ from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.db import Error as DatabaseError
 
-from chat.events import Event, Refused, Say, Stop
+from chat.events import Error, Event, Refused, Say, Stop
 from chat.signin import proof_in
 from chat.worker import Seat, Worker
 from toolcatalog.audit.writer import NotRecorded
@@ -68,7 +68,7 @@ class ChatConsumer(AsyncWebsocketConsumer):
         except (NotRecorded, DatabaseError):
             log.exception("a turn could not begin")
             sorry = "Your message could not be saved, so nothing was done. Please try again."
-            self._outbox.put_nowait(Refused("unavailable", sorry).error)
+            self._outbox.put_nowait(Error("unavailable", sorry))
 
     async def websocket_disconnect(self, message: object) -> None:
         raise StopConsumer

@@ -5,10 +5,11 @@ from collections import defaultdict
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
-from chat.models import Assistant, Conversation
+from chat import store
+from chat.models import Assistant
 from toolcatalog.calls import Json, is_open_to
 from toolcatalog.models import ToolCall, Turn
 
@@ -63,4 +64,6 @@ def _chosen(assistants: list[Assistant], slug: str) -> Assistant:
 
 
 def _check_owner(request: HttpRequest, assistant: Assistant, conversation: str) -> None:
-    get_object_or_404(Conversation, pk=conversation, user=request.user.pk, assistant=assistant)
+    assert isinstance(request.user, User)
+    if not store.owns(request.user.pk, assistant.pk, conversation):
+        raise Http404

@@ -36,6 +36,10 @@ class Invocation:
         return self.context.user
 
     @property
+    def is_write(self) -> bool:
+        return bool(self.idempotency_key)
+
+    @property
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 0.0)
 

@@ -46,11 +46,7 @@ def import_catalog(document: object, variables: Mapping[str, str]) -> Imported:
     known = {f for f in snapshot.load().all_faults() if (f.noun, f.name) not in listed}
     with transaction.atomic():
         job = Import(variables)
-        job.each(CREDENTIALS, entries, job.credential)
-        job.each(ENDPOINTS, entries, job.endpoint)
-        job.each(TOOLS, entries, job.tool)
-        job.replace_dependencies(entries)
-        job.each(ASSISTANTS, entries, job.assistant)
+        job.save(entries)
         result = snapshot.load()
         _refuse([fault for fault in result.all_faults() if fault not in known])
     return Imported({s.noun: len(entries[s]) for s in SECTIONS}, [*job.advice(), *result.advice()])
@@ -90,7 +86,6 @@ class Import:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._variables = Variables(variables)
         self._new_groups: list[str] = []
-        self._links: list[Dependency] = []
         self._rows = {s: {getattr(r, s.key): r for r in s.model.objects.all()} for s in SECTIONS}
 
     def advice(self) -> Iterator[str]:
@@ -99,21 +94,28 @@ class Import:
         for name in self._new_groups:
             yield f"the group {name!r} is new, and has no members yet."
 
-    def each(
-        self,
-        section: Section,
-        entries: Mapping[Section, dict[str, Json]],
-        save: Callable[[Any, Json], None],
-    ) -> None:
-        """Saves a section's entries, and reports all their faults together."""
+    def save(self, entries: Mapping[Section, dict[str, Json]]) -> None:
+        """In an order in which each row finds those that it names."""
+        self._save_section(CREDENTIALS, entries[CREDENTIALS], self._credential)
+        self._save_section(ENDPOINTS, entries[ENDPOINTS], self._endpoint)
+        self._replace_dependencies(self._save_section(TOOLS, entries[TOOLS], self._tool))
+        self._save_section(ASSISTANTS, entries[ASSISTANTS], self._assistant)
+
+    def _save_section(
+        self, section: Section, entries: dict[str, Json], save: Callable[[Any, Json], None]
+    ) -> dict[str, Json]:
+        """Gives the entries with their variables filled, or reports all their faults together."""
         faults: list[Fault] = []
-        for name, entry in entries[section].items():
+        filled = {}
+        for name, entry in entries.items():
             with _collecting(faults, section.noun, name):
                 row = self._rows[section].setdefault(name, section.model())
-                save(row, self._filled(section, row, entry))
+                filled[name] = self._filled(section, row, entry)
+                save(row, filled[name])
         _refuse(faults)
+        return filled
 
-    def credential(self, row: Credential, entry: Json) -> None:
+    def _credential(self, row: Credential, entry: Json) -> None:
         _assign(CREDENTIALS, row, entry)
         with blaming("secret"):
             written = values.text(entry.get("secret"))
@@ -128,17 +130,19 @@ class Import:
         row.variable = variable if written else row.variable
         self._save(row)
 
-    def endpoint(self, row: ModelEndpoint, entry: Json) -> None:
+    def _endpoint(self, row: ModelEndpoint, entry: Json) -> None:
         _assign(ENDPOINTS, row, entry)
         row.credential = self._named(CREDENTIALS, entry.get("credential"), "credential")
         self._save(row)
 
-    def tool(self, row: Tool, entry: Json) -> None:
-        for key in ("kind", "config", "breaker"):
+    def _tool(self, row: Tool, entry: Json) -> None:
+        for key in ("kind", "config"):
             with blaming(key):
-                if key != "breaker" and not entry.get(key):
+                if not entry.get(key):
                     raise ValueError("is required.")
-                if key != "kind" and not isinstance(entry.get(key) or {}, dict):
+        for key in ("config", "breaker"):
+            with blaming(key):
+                if not isinstance(entry.get(key) or {}, dict):
                     raise ValueError("must be a mapping.")
         breaker, config = entry.get("breaker") or {}, dict(entry["config"])
         refuse_unknown(breaker, BREAKER_KEYS, "breaker.")
@@ -148,12 +152,17 @@ class Import:
         _assign(TOOLS, row, entry | switch | breaker | {"config": config})
         self._save(row)
 
-    def replace_dependencies(self, entries: Mapping[Section, dict[str, Json]]) -> None:
-        self.each(TOOLS, entries, self._dependencies)
-        Dependency.objects.filter(tool__name__in=entries[TOOLS]).delete()
-        Dependency.objects.bulk_create(self._links)
+    def _replace_dependencies(self, tools: dict[str, Json]) -> None:
+        faults: list[Fault] = []
+        links: list[Dependency] = []
+        for name, entry in tools.items():
+            with _collecting(faults, TOOLS.noun, name):
+                links += self._dependencies(self._rows[TOOLS][name], entry)
+        _refuse(faults)
+        Dependency.objects.filter(tool__name__in=tools).delete()
+        Dependency.objects.bulk_create(links)
 
-    def _dependencies(self, row: Tool, entry: Json) -> None:
+    def _dependencies(self, row: Tool, entry: Json) -> list[Dependency]:
         links: dict[str, Dependency] = {}
         for item in values.items(entry.get("depends_on")):
             link = item if isinstance(item, dict) else {"tool": item}
@@ -164,9 +173,9 @@ class Import:
                     raise ValueError("each entry must name a tool, and each tool only once.")
             given = link.get("with") or {}
             links[needed.name] = Dependency(tool=row, prerequisite=needed, given=given)
-        self._links += links.values()
+        return list(links.values())
 
-    def assistant(self, row: Assistant, entry: Json) -> None:
+    def _assistant(self, row: Assistant, entry: Json) -> None:
         _assign(ASSISTANTS, row, {"name": entry["slug"]} | entry)
         row.endpoint = self._named(ENDPOINTS, entry.get("endpoint"), "endpoint")
         tools = [self._named(TOOLS, name, "tools") for name in values.items(entry.get("tools"))]

@@ -58,7 +58,7 @@ class Http(Kind):
             url = self._url.fill(arguments, self._query if has_body else rest | self._query)
         except ValueError as error:
             return Result(Status.INVALID, str(error))
-        guard = Guard(is_write=bool(invocation.idempotency_key))
+        guard = Guard(invocation.is_write)
         try:
             async with clients.http.request(
                 self._method,
@@ -81,7 +81,7 @@ class Http(Kind):
         headers = {"traceparent": f"00-{invocation.context.trace_id}-{span}-01"}
         if has_body:
             headers["content-type"] = "application/json"
-        if invocation.idempotency_key:
+        if invocation.is_write:
             headers["Idempotency-Key"] = invocation.idempotency_key
         return headers | self._headers
 

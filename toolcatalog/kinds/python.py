@@ -86,7 +86,7 @@ class Python(Kind):
 @receiver(connection_created)
 def _read_without_locking(connection: Any, **_: object) -> None:
     """SQLite's transactions take the write lock at once. A read-only tool's have no need to."""
-    if (invocation := running.get(None)) and not invocation.idempotency_key:
+    if (invocation := running.get(None)) and not invocation.is_write:
         connection.transaction_mode = "DEFERRED"
 
 

@@ -90,8 +90,11 @@ class Schedule:
         self._resolver = Resolver(context, memory, limits)
         self._room = limits.calls_at_once
         self._asks: Sequence[Ask] = ()
-        self._closed = False
         self._withdrawn: set[Step] = set()
+
+    @property
+    def _closed(self) -> bool:
+        return self._resolver.message_ended
 
     @property
     def done(self) -> bool:
@@ -148,7 +151,7 @@ class Schedule:
 
     def _close(self, asks: Sequence[Ask]) -> None:
         if not self._closed:
-            self._closed = self._resolver.message_ended = True
+            self._resolver.message_ended = True
             self._order.follow(asks, ended=True)
 
     def _block_writes(self, steps: Sequence[Step], why: str) -> None:
