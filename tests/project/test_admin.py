@@ -41,13 +41,18 @@ def operator(sign_in):
     return sign_in("olga", "Operators")
 
 
+def follow(control):
+    """Clicks, and waits for the next page. A click alone returns while that is still on its way."""
+    with control.page.expect_navigation():
+        control.click()
+
+
 def save(page, **fields):
     for name, value in fields.items():
         field = page.locator(f"[name='{name}']")
         is_choice = field.evaluate("element => element.tagName") == "SELECT"
         field.select_option(label=value) if is_choice else field.fill(value)
-    with page.expect_navigation():
-        page.click("[name=_save]")
+    follow(page.locator("[name=_save]"))
 
 
 def edit(page, row):
@@ -91,9 +96,9 @@ def test_an_operator_registers_a_tool_chats_with_it_and_an_auditor_sees_the_call
 
     auditor = sign_in("audrey", "Auditors")
     auditor.goto("/admin/toolcatalog/toolcall/?q=stock")
-    auditor.click("#result_list th.field-started_at a")
+    follow(auditor.locator("#result_list th.field-started_at a"))
     expect(auditor.locator("#content")).to_contain_text(f'{{"item":"tea","note":"{markup}"}}')
-    auditor.get_by_role("link", name=Turn.objects.get().id).click()
+    follow(auditor.get_by_role("link", name=Turn.objects.get().id))
     expect(auditor.locator("#content")).to_contain_text(markup)
 
 
@@ -212,7 +217,7 @@ def test_an_operator_restores_a_disabled_tool(shop, operator):
     expect(operator.locator("td.field-state")).to_have_text("Disabled")
     operator.check("[name=_selected_action]")
     operator.select_option("[name=action]", "restore_tools")
-    operator.click("[name=index]")
+    follow(operator.locator("[name=index]"))
     expect(operator.locator("td.field-state")).to_have_text("On")
     assert BreakerEvent.objects.get().reason == "restored by olga"
 
@@ -273,7 +278,7 @@ def test_the_list_shows_what_is_broken_and_a_broken_tool_can_be_switched_off(sho
     expect(operator.locator("td.field-state")).to_have_text(states)
     operator.locator("[name=_selected_action]").first.check()
     operator.select_option("[name=action]", "switch_off")
-    operator.click("[name=index]")
+    follow(operator.locator("[name=index]"))
     expect(operator.locator("td.field-state").first).to_have_text("Switched off")
 
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.project.test_admin import say
+from tests.project.test_admin import follow, say
 from tests.world import COMMAND, PATIENCE_S, environment
 
 APOLOGY = re.compile("^Sorry, order tracking is slow right now. Your order is safe")
@@ -48,12 +48,13 @@ def demo(tmp_path_factory):
         yield running
 
 
-def sign_in(browser, demo, name):
+def sign_in(browser, demo, name, on_response=lambda response: None):
     page = browser.new_page(base_url=demo.printed["Chat"])
+    page.on("response", on_response)
     page.goto("/")
     page.get_by_label("User name").fill(name)
     page.get_by_label("Password").fill(demo.printed[name])
-    page.get_by_role("button", name="Sign in").click()
+    follow(page.get_by_role("button", name="Sign in"))
     return page
 
 
@@ -76,7 +77,7 @@ def test_four_lookups_run_at_once_and_a_slow_tool_disables_itself_and_comes_back
 
     back_office = browser.new_page()
     back_office.goto(demo.printed["Back office"])
-    back_office.get_by_role("button", name="Make it slow").click()
+    follow(back_office.get_by_role("button", name="Make it slow"))
     for _ in range(3):
         say(chat, "Where is order 1042?")
         expect(calls).to_contain_text("took too long")
@@ -88,7 +89,7 @@ def test_four_lookups_run_at_once_and_a_slow_tool_disables_itself_and_comes_back
     expect(operator.locator("td.field-state")).to_have_text("Disabled")
     expect(operator.locator("td.field-timeouts")).to_have_text("3")
 
-    back_office.get_by_role("button", name="Make it quick again").click()
+    follow(back_office.get_by_role("button", name="Make it quick again"))
     give_up = time.monotonic() + PATIENCE_S
     while "on its way" not in answer.inner_text() and time.monotonic() < give_up:
         say(chat, "Where is order 1042?")

@@ -26,13 +26,12 @@ def test_the_installed_demo_works_with_its_templates_and_static_files(browser, t
 
     command = [tmp_path / "venv/bin/toolcatalog"]
     with running_demo(tmp_path / "data", command, TOOLCATALOG_TOOL_MODULES="") as demo:
-        page, missing = sign_in(browser, demo, "operator"), []
-        page.on("response", lambda response: response.status < 400 or missing.append(response.url))
-        page.reload()
+        responses = []
+        page = sign_in(browser, demo, "operator", lambda response: responses.append(response))
         say(page, "How is my account?")
         expect(page.locator(".answer")).to_contain_text("42.50 EUR")
         page.goto("/admin/toolcatalog/tool/", wait_until="networkidle")
         expect(page.locator("td.field-state")).to_have_count(8)
         page.goto(demo.printed["Back office"])
         expect(page.get_by_role("button")).to_have_text("Make it slow")
-    assert not missing
+    assert [response.url for response in responses if response.status >= 400] == []
