@@ -35,7 +35,7 @@ lock: .venv/dev-installed ## Pin the requirements from pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
 		pyproject.toml -o requirements.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \
-		pyproject.toml --extra dev --constraint requirements.txt --no-annotate -o requirements-dev.txt
+		pyproject.toml --all-extras --constraint requirements.txt --no-annotate -o requirements-dev.txt
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name it with PYTHON=.")'
