@@ -13,6 +13,7 @@ from chat.llm.endpoint import Endpoint
 from chat.llm.request import tool_json
 from chat.models import Assistant, ModelEndpoint
 from toolcatalog.faults import Fault
+from toolcatalog.monitoring.listener import Model
 from toolcatalog.origins import Secret, origin_of
 from toolcatalog.runtime.order import Tools
 from toolcatalog.runtime.snapshot import Snapshot
@@ -31,6 +32,8 @@ class AssistantSpec(Struct, frozen=True, eq=False, kw_only=True):
     batch_timeout_s: float
     #: The model, or why there is none.
     endpoint: Endpoint | str
+    #: The same as the alerts and traces name it.
+    model: Model
     tools: Tools
     #: Each tool as the model is offered it.
     offers: tuple[tuple[Spec, bytes], ...]
@@ -51,7 +54,7 @@ def load() -> Catalog:
     for fault in tools.faults:
         log.error("the catalog has a fault: %s", fault)
     chosen = _tool_ids()
-    rows = Assistant.objects.select_related("endpoint__credential")
+    rows = Assistant.objects.filter(enabled=True).select_related("endpoint__credential")
     specs = {row.pk: _compile(row, chosen.get(row.pk, ()), tools) for row in rows}
     return Catalog(tools, specs, {spec.slug: pk for pk, spec in specs.items()})
 
@@ -73,7 +76,8 @@ def _compile(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot) -> Assi
         prompt_version=sha256(row.system_prompt.encode()).hexdigest()[:16],
         groups=frozenset(row.groups),
         batch_timeout_s=row.batch_timeout_ms / 1000,
-        endpoint=_endpoint(row.endpoint),
+        endpoint=endpoint_of(row.endpoint),
+        model=_model(row.endpoint),
         tools={r.name: tools.get(r.name) for r in rows},
         offers=tuple((tool, tool_json(tool)) for tool in tools.values()),
         reach=_reach(tools.values(), catalog),
@@ -86,7 +90,14 @@ def _reach(tools: Iterable[Spec], catalog: Snapshot) -> tuple[Spec, ...]:
     return tuple(catalog.tools[name] for name in sorted(names))
 
 
-def _endpoint(row: ModelEndpoint | None) -> Endpoint | str:
+def _model(row: ModelEndpoint | None) -> Model:
+    if row:
+        return Model(row.name, row.pk, row.model, row.base_url)
+    return Model("", 0, settings.OPENAI_MODEL, settings.OPENAI_BASE_URL)
+
+
+def endpoint_of(row: ModelEndpoint | None) -> Endpoint | str:
+    """The row's model or the environment's, or why it cannot be asked."""
     if row:
         try:
             return row.compile()
@@ -135,7 +146,7 @@ def assistant_faults(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot)
 
 def missing_models(**_signal: object) -> Iterator[str]:
     if not settings.OPENAI_MODEL:
-        for row in Assistant.objects.filter(endpoint=None):
+        for row in Assistant.objects.filter(enabled=True, endpoint=None):
             yield f"assistant {row.slug}: it names no endpoint, and OPENAI_MODEL is not set."
 
 

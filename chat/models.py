@@ -9,27 +9,32 @@ from django.db import models
 from django.urls import reverse
 
 from chat.llm.endpoint import SILENCE_MS, Endpoint
-from toolcatalog.calls import new_id
+from toolcatalog.calls import Json, new_id
 from toolcatalog.faults import blaming
 from toolcatalog.models import Credential, Tool
 from toolcatalog.models.fields import (
     LONGEST_TIMEOUT_MS,
-    CatalogRow,
     between,
     groups_field,
     plain_name,
 )
+from toolcatalog.models.rows import CatalogRow, SwitchedRow
 from toolcatalog.origins import origin_of
 
 
 class ModelEndpoint(CatalogRow):
+    noun = "endpoint"
+    related = ("credential",)
+
     name = models.CharField(max_length=64, unique=True, validators=[plain_name])
     base_url = models.CharField(
         "base URL",
         max_length=500,
         help_text="An OpenAI-compatible API, such as https://api.openai.com/v1.",
     )
-    model = models.CharField(max_length=255, help_text="The model's name at that API.")
+    model = models.CharField(
+        max_length=255, help_text="The model's name at that API, such as gpt-4.1-mini."
+    )
     credential = models.ForeignKey(Credential, models.PROTECT, null=True, blank=True)
     silence_ms = models.PositiveIntegerField(
         "silence (ms)",
@@ -66,7 +71,11 @@ class ModelEndpoint(CatalogRow):
         return Endpoint(self.base_url, self.model, secret, self.silence_ms / 1000)
 
 
-class Assistant(CatalogRow):
+class Assistant(SwitchedRow):
+    noun = "assistant"
+    key = "slug"
+    related = ("endpoint", "tools")
+
     slug = models.CharField(
         max_length=64,
         unique=True,
@@ -97,6 +106,9 @@ class Assistant(CatalogRow):
 
     def __str__(self) -> str:
         return self.name
+
+    def definition(self) -> Json:
+        return super().definition() | {"tools": [tool.name for tool in self.tools.all()]}
 
     def get_absolute_url(self) -> str:
         return reverse("chat", args=[self.slug])

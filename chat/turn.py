@@ -21,14 +21,16 @@ from chat.offer import offer
 from chat.room import Room
 from toolcatalog.audit import records
 from toolcatalog.audit.writer import NotRecorded
-from toolcatalog.calls import Call, Context, Result, Status, trace_id
+from toolcatalog.calls import Call, Context, Result, Status, moment_of, ms_since, trace_id
 from toolcatalog.kinds.base import describe
+from toolcatalog.monitoring.listener import TurnReport
 from toolcatalog.runtime.batch import Batch
 from toolcatalog.runtime.memory import Memory
 from toolcatalog.runtime.services import Runtime
 
 log = logging.getLogger(__name__)
 
+LONGEST_FINISH_REASON = 32
 APOLOGIES = {
     "timeout": "Sorry, that is taking too long. Please try again.",
     "failed": "Sorry, something went wrong and I could not finish. Please try again.",
@@ -62,7 +64,9 @@ class Turn:
         self._exchange = exchange
         self._messages = [Message("user", question)]
         self._memory = Memory(self._limits.result_bytes_per_turn)
-        self._replies: list[Reply] = []
+        self._rounds: list[records.Round] = []
+        self._began = moment_of(context.trace_id)
+        self._first_word_ms: float | None = None
         self._said: list[str] = []
         #: The reply that is not among the messages yet, and the calls that have no results yet.
         self._streaming: Reply | None = None
@@ -80,10 +84,9 @@ class Turn:
 
     async def run(self) -> None:
         trace_id.set(self.context.trace_id)
-        began = time.monotonic()
         status, error = await self._attempt()
         await self._wind_up(status)
-        writer, ending = self._means.runtime.writer, self._ending(status, error, began)
+        writer, ending = self._means.runtime.writer, self._ending(status, error)
         try:
             await writer.commit(partial(self._save, ending))
             self._room.remember(self._exchange, self._messages)
@@ -91,10 +94,12 @@ class Turn:
             if status not in APOLOGIES:
                 self._say(APOLOGIES["failed"], None)
             status, error = "failed", error or describe(failure)
-            writer.post(partial(self._save, self._ending(status, error, began)))
-        facts = {"status": status, "duration_ms": ending.duration_ms, "error": error}
-        log.log(logging.WARNING if error else logging.INFO, "turn ended", extra={"facts": facts})
+            writer.post(partial(self._save, ending := self._ending(status, error)))
         self._room.emit(TurnEnd(self.context.trace_id, status))
+        model = self._latest().model
+        report = TurnReport(self.context, self._began, ending, self._first_word_ms, model)
+        for listener in self._means.runtime.listeners(self.context):
+            listener.turn_ended(report)
 
     def call_started(self, call: Call) -> None:
         self._room.emit(ToolStart(call.id, call.tool))
@@ -116,6 +121,7 @@ class Turn:
                 return "stopped", ""
             return "timeout", f"The turn took more than {self._limits.turn_s:g} s."
         except ModelFailure as failure:
+            self._rounds[-1].failure, self._rounds[-1].doubtful = failure.gist, failure.doubtful
             return "timeout" if isinstance(failure, ModelSilent) else "failed", str(failure)
         except Exception as error:
             log.exception("a turn failed")
@@ -149,22 +155,30 @@ class Turn:
 
     async def _ask(self, may_call: bool) -> Reply:
         assistant = self._latest()
+        self._rounds.append(timing := records.Round(time.time()))
         if isinstance(assistant.endpoint, str):
-            raise ModelFailure(assistant.endpoint)
+            raise ModelFailure(assistant.endpoint, "it is not set up")
         offered = offer(assistant, self.context.user, self._means.runtime.executor)
         system = [Message("system", offered.system_prompt)] if offered.system_prompt else []
         this_turn = messages_json(repair(self._messages, closed=False))
         messages = [messages_json(system), *self._room.history, this_turn]
         request = request_json(assistant.endpoint.model, messages, offered.tools, may_call)
         reply = self._streaming = Reply(self._limits)
-        self._replies.append(reply)
 
         def on_news() -> None:
+            if timing.first_output_ms is None and (reply.words or reply.calls.drafts):
+                timing.first_output_ms = ms_since(timing.started_at)
             self._say(reply.take_text(), reply)
             if may_call and reply.calls.changed and not self._stopped:
                 self._open_batch().hear(reply.calls.so_far())
 
-        await self._means.models.ask(assistant.endpoint, request, reply, on_news)
+        try:
+            await self._means.models.ask(assistant.endpoint, request, reply, on_news)
+        finally:
+            timing.duration_ms = ms_since(timing.started_at)
+            timing.finish_reason = reply.finish_reason[:LONGEST_FINISH_REASON]
+            timing.prompt_tokens = tokens(reply.usage.prompt_tokens)
+            timing.completion_tokens = tokens(reply.usage.completion_tokens)
         return reply
 
     def _latest(self) -> AssistantSpec:
@@ -202,18 +216,21 @@ class Turn:
             return
         if self._said and speaker is not self._speaker:
             text = f"\n\n{text}"
+        if speaker and self._first_word_ms is None:
+            self._first_word_ms = ms_since(self._began)
         self._speaker = speaker
         self._said.append(text)
         self._room.emit(Text(text))
 
-    def _ending(self, status: TurnStatus, error: str, began: float) -> records.Ending:
+    def _ending(self, status: TurnStatus, error: str) -> records.Ending:
         return records.Ending(
             status=status,
             answer="".join(self._said),
             error=error,
-            prompt_tokens=sum(tokens(reply.usage.prompt_tokens) for reply in self._replies),
-            completion_tokens=sum(tokens(r.usage.completion_tokens) for r in self._replies),
-            duration_ms=round((time.monotonic() - began) * 1000, 2),
+            prompt_tokens=sum(each.prompt_tokens for each in self._rounds),
+            completion_tokens=sum(each.completion_tokens for each in self._rounds),
+            duration_ms=ms_since(self._began),
+            rounds=tuple(self._rounds),
         )
 
     def _save(self, ending: records.Ending, cursor: CursorWrapper) -> None:

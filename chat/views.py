@@ -53,7 +53,8 @@ def transcript(request: HttpRequest, slug: str, conversation: str) -> HttpRespon
 def _assistants_of(request: HttpRequest) -> list[Assistant]:
     assert isinstance(request.user, User)
     groups = list(request.user.groups.values_list("name", flat=True))
-    return [a for a in Assistant.objects.select_related("endpoint") if is_open_to(a.groups, groups)]
+    assistants = Assistant.objects.filter(enabled=True).select_related("endpoint")
+    return [assistant for assistant in assistants if is_open_to(assistant.groups, groups)]
 
 
 def _chosen(assistants: list[Assistant], slug: str) -> Assistant:

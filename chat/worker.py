@@ -5,6 +5,7 @@ import time
 from functools import partial
 from weakref import WeakValueDictionary
 
+from django.db import Error as DatabaseError
 from msgspec import Struct
 
 from chat import catalog, store
@@ -20,8 +21,10 @@ from toolcatalog.audit.leases import renew_leases
 from toolcatalog.calls import Context, User, new_id
 from toolcatalog.database import Reader
 from toolcatalog.limits import Limits
+from toolcatalog.models import Revision
 from toolcatalog.runtime.live import Live
 from toolcatalog.runtime.services import Runtime
+from toolcatalog.runtime.tries import Tries
 
 #: How often the worker looks for an operator's edits.
 REFRESH_S = 0.25
@@ -39,14 +42,17 @@ class Seat(Struct, frozen=True):
 class Worker:
     """Everything that outlives a request. It must be built on the loop that will run it."""
 
-    def __init__(self, limits: Limits, turns_per_minute: int) -> None:
+    def __init__(self, limits: Limits, turns_per_minute: int, origin: str) -> None:
+        """`origin` is the site's address, for the links in alerts."""
         self.limits = limits
         self._reader = Reader()
         self._catalog = Live(self._reader, catalog.load)
-        self._runtime = Runtime(limits, self._reader, lambda: self._catalog.current.snapshot)
-        self._means = Means(
-            self._runtime, Models(self._runtime.http), lambda: self._catalog.current
+        self._runtime = Runtime(
+            limits, self._reader, lambda: self._catalog.current.snapshot, origin
         )
+        self.models = Models(self._runtime.http)
+        self.tries = Tries(self._runtime, self._catalog.refresh)
+        self._means = Means(self._runtime, self.models, lambda: self._catalog.current)
         self._rate = TurnRate(turns_per_minute)
         self._rooms: WeakValueDictionary[str, Room] = WeakValueDictionary()
         self._turns: dict[Turn, asyncio.Task[None]] = {}
@@ -56,6 +62,7 @@ class Worker:
     async def start(self) -> None:
         await self._refresh()
         await self._renew_leases()
+        await self._runtime.start()
         self._runtime.tasks.every(REFRESH_S, self._refresh)
         self._runtime.tasks.every(self.limits.lease_s / 3, self._renew_leases)
 
@@ -66,7 +73,18 @@ class Worker:
             for turn in self._turns:
                 turn.stop()
             await asyncio.gather(*self._turns.values(), asyncio.sleep(0), return_exceptions=True)
+        await self.tries.close()
         await self._runtime.close()
+
+    async def unready(self) -> str:
+        """Why this worker should get no traffic, if it should not."""
+        if self._closing:
+            return "The server is stopping."
+        try:
+            await self._reader.run(Revision.current)
+        except DatabaseError:
+            return "The database cannot be read."
+        return "The database cannot be written." if self._runtime.writer.failing else ""
 
     async def seat(self, proof: Proof, slug: str, conversation: str | None) -> Seat:
         """Opens the user's conversation, or a new one. Raises Refused."""
@@ -134,4 +152,5 @@ class Worker:
     async def _renew_leases(self) -> None:
         self._rate.forget_idle(time.monotonic())
         alive = [turn.context.trace_id for turn in self._turns]
+        alive += [attempt.context.trace_id for attempt in self.tries.running]
         await renew_leases(self._runtime.writer, alive, self.limits.lease_s)

@@ -1,4 +1,4 @@
-"""Routes pages to Django and sockets to the chat consumer."""
+"""Routes pages to Django, sockets to the chat consumer, and probes to the worker."""
 
 from typing import Any
 
@@ -10,9 +10,28 @@ from django.urls import re_path
 from chat.consumer import ChatConsumer
 from chat.worker import Worker
 
+PROBES = ("/healthz", "/readyz")
+
 
 def application(worker: Worker) -> ProtocolTypeRouter:
+    django = ASGIHandler()
+
+    async def http(scope: Any, receive: Any, send: Any) -> None:
+        # Before Django, because a probe names the host by an address that is not an allowed one.
+        if (path := scope["path"].rstrip("/")) in PROBES:
+            await _answer(await worker.unready() if path == "/readyz" else "", send)
+        else:
+            await django(scope | {"models": worker.models, "tries": worker.tries}, receive, send)
+
     chat: Any = ChatConsumer.as_asgi(worker=worker)
     deny: Any = WebsocketDenier.as_asgi()
     sockets: Any = [re_path(r"^ws/chat/(?P<slug>[\w-]+)/?$", chat), re_path("", deny)]
-    return ProtocolTypeRouter({"http": ASGIHandler(), "websocket": URLRouter(sockets)})
+    return ProtocolTypeRouter({"http": http, "websocket": URLRouter(sockets)})
+
+
+async def _answer(problem: str, send: Any) -> None:
+    headers = [(b"content-type", b"text/plain"), (b"cache-control", b"no-store")]
+    await send(
+        {"type": "http.response.start", "status": 503 if problem else 200, "headers": headers}
+    )
+    await send({"type": "http.response.body", "body": f"{problem or 'ok'}\n".encode()})

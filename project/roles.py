@@ -2,12 +2,15 @@
 
 from django.contrib.auth.models import Group, Permission
 
-CATALOG = ("tool", "dependency", "credential", "assistant", "modelendpoint")
+CATALOG = ("tool", "credential", "assistant", "modelendpoint", "receiver")
 EDIT = ("view", "add", "change", "delete")
 
 ROLES = {
-    "Operators": [*(f"{verb}_{model}" for model in CATALOG for verb in EDIT), "view_breakerevent"],
-    "Auditors": ["view_toolcall", "view_turn", "view_breakerevent"],
+    "Operators": [
+        *(f"{verb}_{model}" for model in CATALOG for verb in EDIT),
+        *("try_tool", "view_alert", "view_breakerevent", "view_change"),
+    ],
+    "Auditors": ["view_toolcall", "view_turn", "view_breakerevent", "view_change"],
 }
 
 

@@ -20,6 +20,7 @@ from daphne import http_protocol, server, ws_protocol  # noqa: E402
 
 from chat.worker import Worker  # noqa: E402
 from project.asgi import application  # noqa: E402
+from project.management.ports import address_of  # noqa: E402
 
 SERVICE_RESTART = 1012
 #: How long the last frames get to leave before the process does.
@@ -131,7 +132,8 @@ class Server(server.Server):  # type: ignore[misc]
 
 def run(listener: socket.socket, ready: Callable[[], None]) -> None:
     async def start() -> Worker:
-        worker = Worker(settings.TOOLCATALOG_LIMITS, settings.TOOLCATALOG_TURNS_PER_MINUTE)
+        origin = settings.PUBLIC_ORIGIN or address_of(listener)
+        worker = Worker(settings.TOOLCATALOG_LIMITS, settings.TOOLCATALOG_TURNS_PER_MINUTE, origin)
         await worker.start()
         return worker
 

@@ -1,5 +1,6 @@
 """Django's settings, from the environment. docs/settings.md lists the variables."""
 
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -37,7 +38,16 @@ try:
     TOOLCATALOG_LIMITS = msgspec.convert(overrides, Limits, strict=False)
     variable = "TOOLCATALOG_URL"
     PUBLIC_ORIGIN = origin_of(url) if (url := env.str(variable, "")) else ""
-except (OSError, ValueError) as error:
+    variable = "TOOLCATALOG_EMAIL_URL"
+    mail = env.email_url_config(url) if (url := env.str(variable, "").strip()) else {}
+    variable = "OTEL_EXPORTER_OTLP_ENDPOINT"
+    collector = env.str(variable, "") or env.str("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "")
+    TOOLCATALOG_TRACING = bool(collector.strip()) and not env.bool("OTEL_SDK_DISABLED", False)
+    if TOOLCATALOG_TRACING:
+        distribution("opentelemetry-exporter-otlp-proto-http")
+except PackageNotFoundError:
+    raise ImproperlyConfigured(f"{variable}: tracing needs `pip install '.[otel]'`.") from None
+except (OSError, ValueError, ImproperlyConfigured) as error:
     raise ImproperlyConfigured(f"{variable}: {error}") from None
 
 DEBUG = False
@@ -109,6 +119,18 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 DATA_UPLOAD_MAX_MEMORY_SIZE = TOOLCATALOG_LIMITS.request_bytes
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a tool's form has nine for each parameter
+
+EMAIL_HOST, EMAIL_TIMEOUT = mail.get("EMAIL_HOST") or "", 10
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = (
+    str(mail.get(f"EMAIL_HOST_{k}") or "") for k in ("USER", "PASSWORD")
+)
+EMAIL_USE_TLS, EMAIL_USE_SSL = (bool(mail.get(f"EMAIL_USE_{k}")) for k in ("TLS", "SSL"))
+EMAIL_PORT = mail.get("EMAIL_PORT") or (465 if EMAIL_USE_SSL else 587 if EMAIL_USE_TLS else 25)
+DEFAULT_FROM_EMAIL = (
+    env.str("TOOLCATALOG_EMAIL_FROM", "").strip()
+    or f"toolcatalog@{urlsplit(PUBLIC_ORIGIN).hostname or 'localhost'}"
+)
 
 TIME_ZONE = "UTC"
 FORMAT_MODULE_PATH = "project.formats"
@@ -119,6 +141,8 @@ UNFOLD = {
     "SITE_HEADER": "toolcatalog",
     "SITE_SYMBOL": "build",
     "SITE_FAVICONS": [{"rel": "icon", "href": f"/{STATIC_URL}chat/icon.svg"}],
+    "STYLES": [f"/{STATIC_URL}console/console.css"],
+    "SIDEBAR": {"navigation": "project.admin.navigation.sidebar"},
 }
 
 LOGGING = {

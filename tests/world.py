@@ -17,7 +17,21 @@ from benchmarks import harness
 from chat.models import Assistant, ModelEndpoint, Token
 from project.catalog_file import import_catalog
 from project.roles import ROLES
-from toolcatalog.models import BreakerEvent, Credential, Dependency, Lock, Tool, ToolCall, Turn
+from toolcatalog.models import (
+    Alert,
+    BreakerEvent,
+    Change,
+    Credential,
+    Dependency,
+    Failure,
+    Lock,
+    Receiver,
+    SlowTurn,
+    Tally,
+    Tool,
+    ToolCall,
+    Turn,
+)
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, str(ROOT / "manage.py")]
@@ -49,8 +63,9 @@ def serving(stage, **changes):
 
 @transaction.atomic
 def wipe():
-    catalog = (Assistant, ModelEndpoint, Dependency, Tool, Credential)
-    for model in (User, *catalog, ToolCall, Turn, BreakerEvent, Lock):
+    catalog = (Assistant, ModelEndpoint, Dependency, Tool, Credential, Receiver)
+    records = (ToolCall, Turn, BreakerEvent, Change, Alert)
+    for model in (User, *catalog, *records, Lock, Tally, Failure, SlowTurn):
         model.objects.all().delete()
     Group.objects.exclude(name__in=ROLES).delete()
 

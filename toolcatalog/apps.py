@@ -19,4 +19,7 @@ class ToolcatalogConfig(AppConfig):
     default = True
 
     def ready(self) -> None:
-        announce_edits(*map(self.get_model, ("Tool", "Dependency", "Credential")))
+        from toolcatalog.models import Credential, Dependency, Receiver, Tool
+
+        announce_edits(Tool, Dependency, Credential)
+        post_delete.connect(Receiver.drop_waiting, Receiver)

@@ -28,6 +28,20 @@ def new_id() -> str:
     return f"{time.time_ns() // 1000:013x}{os.urandom(10).hex()[1:]}"
 
 
+def moment_of(made_id: str) -> float:
+    """When `new_id` made it, in seconds since the epoch."""
+    return int(made_id[:13], 16) / 1e6
+
+
+def ms_since(moment: float) -> float:
+    return max(round((time.time() - moment) * 1000, 2), 0.0)
+
+
+def span_of(made_id: str) -> str:
+    """The id of a call's or a turn's span in a trace."""
+    return made_id[-16:]
+
+
 class Status(StrEnum):
     OK = "ok"
     REFUSED = "refused"
@@ -69,6 +83,8 @@ class Context(Struct, frozen=True):
     user: User
     conversation: str
     assistant: str
+    #: Whether an operator is trying a tool from its page.
+    is_try: bool = False
 
 
 class Ask(Struct, frozen=True):
@@ -103,6 +119,9 @@ class Result(Struct, frozen=True):
     started_at: float = msgspec.field(default_factory=time.time)
     queued_ms: float = 0.0
     duration_ms: float = 0.0
+    #: For a try: what the kind sent and got back, with secrets masked.
+    request: str = ""
+    reply: str = ""
 
     def for_model(self, most_bytes: int) -> str:
         """What the model is told. A reply is cut to `most_bytes`, its notice included."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import jmespath
+import msgspec
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 
@@ -31,6 +32,10 @@ class Expression:
         except (JMESPathError, RecursionError) as error:
             cause = str(error).partition("\n")[0].rstrip(":")
             raise ValueError(f"{self.source!r} is not valid JMESPath ({cause}).") from None
+
+    @classmethod
+    def of(cls, constant: object) -> "Expression":
+        return cls("`" + msgspec.json.encode(constant).decode().replace("`", "\\u0060") + "`")
 
     def search(self, context: Json) -> Any:
         """The expression's value; null where the data has a type that a function cannot take."""

@@ -30,6 +30,9 @@ class Invocation:
     idempotency_key: str = ""
     #: Set by a kind whose work can outlive the call; the slot and the lock are held till it ends.
     work: asyncio.Future[Result] | None = None
+    #: For a try, a kind notes here what it sent and got back, with secrets masked.
+    request: str = ""
+    reply: str = ""
 
     @property
     def user(self) -> User:

@@ -29,8 +29,9 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     model_characters: Count = 1_000_000
     frame_bytes: Count = 8 << 20
     frames_per_s: Count = 2000
-    request_bytes: Count = 2_500_000
+    request_bytes: Count = 10_500_000
     database_wait_s: Seconds = 5
+    trouble_quiet_s: Seconds = 60
 
     @property
     def queued_calls_per_tool(self) -> int:

@@ -1,10 +1,14 @@
 """Web origins, and the secret that may be sent to exactly one of them."""
 
+import urllib.request
+
 from msgspec import Struct
 from yarl import URL
 
 #: A shorter secret is too likely to be an ordinary word of the reply.
 SHORTEST_MASKED = 8
+MASK = "[secret]"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def origin_of(url: str) -> str:
@@ -15,6 +19,13 @@ def origin_of(url: str) -> str:
     if parsed.user is not None or parsed.password is not None:
         raise ValueError("must not hold a user name or password. Put them in a credential.")
     return str(parsed.origin())
+
+
+def proxy_for(address: str) -> str | None:
+    """The proxy that the environment names for a URL."""
+    url = URL(address)
+    direct = url.host in LOOPBACK or urllib.request.proxy_bypass(url.host or "")
+    return None if direct else urllib.request.getproxies().get(url.scheme)
 
 
 class Secret(Struct, frozen=True):
@@ -43,5 +54,5 @@ class Secret(Struct, frozen=True):
     def mask(self, text: str) -> str:
         for spelling in self.plain:
             if len(spelling) >= SHORTEST_MASKED:
-                text = text.replace(spelling, "[secret]")
+                text = text.replace(spelling, MASK)
         return text

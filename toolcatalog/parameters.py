@@ -1,6 +1,6 @@
 """A tool's JSON Schema: what the model is shown of it, and whether arguments fit it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 import jsonschema_rs
@@ -34,6 +34,11 @@ class Parameters:
             return kept
         errors = islice(self._validator.iter_errors(kept), MOST_COMPLAINTS)
         raise ValueError("; ".join(map(_complaint, errors)))
+
+    def complaints(self, arguments: Json) -> Iterator[tuple[str, str]]:
+        """What is wrong with these unbound arguments, each with its parameter if it has one."""
+        for error in islice(self._validator.iter_errors(arguments), MOST_COMPLAINTS):
+            yield str(next(iter(error.instance_path), "")), _complaint(error)
 
 
 def checked_schema(schema: object) -> Json:

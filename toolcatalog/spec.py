@@ -46,7 +46,7 @@ class Prerequisite(Struct, frozen=True, eq=False):
 class Spec(Struct, frozen=True, eq=False, kw_only=True):
     id: int
     name: str
-    #: A digest of the definition, recorded with each call.
+    #: Its number in the change history and a digest of its definition, recorded with each call.
     version: str
     description: str
     kind: Kind

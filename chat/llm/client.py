@@ -5,25 +5,24 @@ several times what the rest of a turn does.
 """
 
 import asyncio
-import urllib.request
 from collections.abc import Callable
 from functools import lru_cache
 
 import aiohttp
 import httpx2
 import openai
-from yarl import URL
 
 from chat.llm.endpoint import Endpoint, ModelFailure, ModelSilent
 from chat.llm.stream import Reply
 from toolcatalog.kinds.base import describe
+from toolcatalog.origins import proxy_for
 
 #: While text streams, the connection is read this often. So each read is one frame to the user.
 FRAME_S = 0.05
 #: How long the end of the response is awaited after the stream's end, to reuse the connection.
 LINGER_S = 0.05
 CLIENTS_KEPT = 64
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
+UNSTREAMED_BYTES = 1_000_000
 
 
 class Models:
@@ -37,35 +36,63 @@ class Models:
         """Streams the answer into `reply`, calling `on_news` as it grows. Raises ModelFailure."""
         try:
             async with asyncio.timeout(endpoint.silence_s) as silence:
-                response = await self._client(endpoint.base_url).post(
-                    "/chat/completions",
-                    content=request,
-                    options={"headers": _signed(endpoint)},
-                    cast_to=httpx2.Response,
-                    stream=True,
-                )
-                async with response.extensions["aiohttp"] as stream:
+                async with await self._post(endpoint, request) as stream:
                     await _read(stream, reply, on_news, silence, endpoint.silence_s)
         except TimeoutError:
             if not reply.done:
-                raise ModelSilent(f"The model was silent for {endpoint.silence_s:g} s.") from None
+                raise _silence(endpoint) from None
         except (openai.OpenAIError, aiohttp.ClientError, ModelFailure) as error:
             if not reply.done or isinstance(error, ModelFailure):
-                cause = describe(error.__cause__ or error)
-                raise ModelFailure(
-                    endpoint.secret.mask(cause) if endpoint.secret else cause
-                ) from None
+                raise _failure(endpoint, error) from None
+
+    async def ask_unstreamed(self, endpoint: Endpoint, request: bytes) -> bytes:
+        """The body of the answer. Raises ModelFailure."""
+        try:
+            async with asyncio.timeout(endpoint.silence_s):
+                async with await self._post(endpoint, request) as response:
+                    body = b""
+                    while len(body) < UNSTREAMED_BYTES and (
+                        data := await response.content.readany()
+                    ):
+                        body += data
+                    return body
+        except TimeoutError:
+            raise _silence(endpoint) from None
+        except (openai.OpenAIError, aiohttp.ClientError) as error:
+            raise _failure(endpoint, error) from None
+
+    async def _post(self, endpoint: Endpoint, request: bytes) -> aiohttp.ClientResponse:
+        response = await self._client(endpoint.base_url).post(
+            "/chat/completions",
+            content=request,
+            options={"headers": _signed(endpoint)},
+            cast_to=httpx2.Response,
+            stream=True,
+        )
+        stream: aiohttp.ClientResponse = response.extensions["aiohttp"]
+        return stream
 
     def _new_client(self, base_url: str) -> openai.AsyncOpenAI:
-        url = URL(base_url)
-        direct = url.host in LOOPBACK or urllib.request.proxy_bypass(url.host or "")
-        proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        transport = Transport(self._http, proxy_for(base_url))
         return openai.AsyncOpenAI(
             base_url=base_url,
             api_key="set for each request",
             timeout=None,
-            http_client=httpx2.AsyncClient(transport=Transport(self._http, proxy), trust_env=False),
+            http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
         )
+
+
+def _silence(endpoint: Endpoint) -> ModelSilent:
+    silent = f"was silent for {endpoint.silence_s:g} s"
+    return ModelSilent(f"The model {silent}.", f"it {silent}")
+
+
+def _failure(endpoint: Endpoint, error: Exception) -> ModelFailure:
+    cause = describe(error.__cause__ or error)
+    cause = endpoint.secret.mask(cause) if endpoint.secret else cause
+    if isinstance(error, openai.APIStatusError):
+        return ModelFailure(cause, f"it answered {error.status_code}", error.status_code)
+    return ModelFailure(cause, "" if isinstance(error, ModelFailure) else "the connection failed")
 
 
 def _signed(endpoint: Endpoint) -> dict[str, str | openai.Omit]:

@@ -1,81 +1,58 @@
 """The catalog's rows as a document, without secrets and without values that are the default."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from chat.models import Assistant, ModelEndpoint
-from project.catalog_file.sections import (
-    ASSISTANTS,
-    BREAKER_KEYS,
-    CREDENTIALS,
-    ENDPOINTS,
-    TOOLS,
-    VERSION,
-    Section,
-)
-from project.catalog_file.variables import unfill
+from project.catalog_file.sections import BREAKER_KEYS, SECTIONS, TOOLS, VERSION, Section
+from project.catalog_file.variables import Templates, unfill
 from toolcatalog.calls import Json
-from toolcatalog.models import Credential, Tool
-from toolcatalog.models.fields import CatalogRow
+from toolcatalog.models.rows import SecretRow
 
 
 def export_catalog() -> Json:
-    tools = Tool.objects.select_related("credential").prefetch_related("dependencies__prerequisite")
-    assistants = Assistant.objects.select_related("endpoint").prefetch_related("tools")
-    return _present(
-        version=VERSION,
-        credentials=_credentials(),
-        endpoints=[_endpoint(row) for row in ModelEndpoint.objects.select_related("credential")],
-        tools=[_tool(row) for row in tools],
-        assistants=[_assistant(row) for row in assistants],
+    rows = {s: list(s.model.objects.prefetch_related(*s.model.related)) for s in SECTIONS}
+    secrets = dict(
+        _variables([r for some in rows.values() for r in some if isinstance(r, SecretRow)])
     )
+    entries = {
+        section.title: [
+            entry_of(section, row.definition(), row.templates) | secrets.get(row, {})
+            for row in some
+        ]
+        for section, some in rows.items()
+    }
+    return _present(version=VERSION, **entries)
 
 
-def _credentials() -> list[Json]:
-    rows = list(Credential.objects.all())
-    taken = {row.variable for row in rows}
-    entries = []
-    for row in rows:
-        variable = row.variable or f"CATALOG_{row.name.upper().replace('-', '_')}_SECRET"
-        while not row.variable and variable in taken:  # shop-api and shop_api are two secrets
-            variable += "_"
-        taken.add(variable)
-        entries.append(_plain(CREDENTIALS, row) | {"secret": f"${{{variable}}}"})
-    return entries
-
-
-def _endpoint(row: ModelEndpoint) -> Json:
-    return _plain(ENDPOINTS, row) | _present(credential=row.credential and row.credential.name)
-
-
-def _tool(row: Tool) -> Json:
-    entry = _plain(TOOLS, row)
-    entry["config"] |= _present(credential=row.credential and row.credential.name)
+def entry_of(section: Section, definition: Json, templates: dict[str, Templates]) -> Json:
+    """A row's definition as the file writes it."""
+    entry = {
+        name: unfill(definition[name], templates.get(name, {}))
+        for name, field in section.fields.items()
+        if name in definition
+        and (definition[name] != field.get_default() or name in ("kind", *templates))
+    }
+    if section is not TOOLS:
+        return entry | _present(
+            **{k: definition.get(k) for k in ("credential", "endpoint", "tools")}
+        )
+    entry["config"] = entry.get("config", {}) | _present(credential=definition["credential"])
     breaker = {key: entry.pop(key) for key in BREAKER_KEYS if key in entry}
-    needs = [
-        {
-            "tool": link.prerequisite.name,
-            "with": unfill(link.given, row.templates.get("depends_on", {})),
-        }
-        if link.given
-        else link.prerequisite.name
-        for link in row.dependencies.all()
-    ]
+    given = unfill(definition["with"], templates.get("depends_on", {}))
+    needs = [{"tool": n, "with": given[n]} if n in given else n for n in definition["depends_on"]]
     return entry | _present(depends_on=needs, breaker=breaker)
 
 
-def _assistant(row: Assistant) -> Json:
-    tools = [tool.name for tool in row.tools.all()]
-    return _plain(ASSISTANTS, row) | _present(
-        endpoint=row.endpoint and row.endpoint.name, tools=tools
-    )
-
-
-def _plain(section: Section, row: CatalogRow) -> Json:
-    return {
-        name: unfill(value, row.templates.get(name, {}))
-        for name, field in section.fields.items()
-        if (value := getattr(row, name)) != field.get_default() or name in ("kind", *row.templates)
-    }
+def _variables(rows: list[SecretRow]) -> Iterator[tuple[SecretRow, Json]]:
+    """The variable that stands in for each secret."""
+    taken = {row.variable for row in rows}
+    for row in (row for row in rows if row.sealed):
+        made_up = f"CATALOG_{row}_{row.secret_key}".upper().replace("-", "_")
+        variable = row.variable or made_up
+        while not row.variable and variable in taken:  # shop-api and shop_api are two secrets
+            variable += "_"
+        taken.add(variable)
+        yield row, {row.secret_key: f"${{{variable}}}"}
 
 
 def _present(**keys: Any) -> Json:

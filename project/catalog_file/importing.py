@@ -1,105 +1,99 @@
-"""Creates or updates the rows that a file lists, all in one transaction."""
+"""Creates or updates the rows that a file lists."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from django.contrib.auth.models import Group
-from django.core.exceptions import ValidationError
-from django.db import transaction
-from msgspec import Struct
 
 from chat.models import Assistant, ModelEndpoint
 from project.catalog_file import values
+from project.catalog_file.entries import Entries, collecting, refuse
 from project.catalog_file.sections import (
     ASSISTANTS,
     BREAKER_KEYS,
     CREDENTIALS,
     ENDPOINTS,
+    RECEIVERS,
     SECTIONS,
     TOOLS,
-    VERSION,
     Section,
     refuse_unknown,
+    section_of,
 )
 from project.catalog_file.syntax import CatalogError
 from project.catalog_file.variables import Variables, variable_in
 from toolcatalog.calls import Json
 from toolcatalog.faults import Fault, blaming
-from toolcatalog.models import Credential, Dependency, Tool
-from toolcatalog.models.fields import CatalogRow
-from toolcatalog.runtime import snapshot
+from toolcatalog.models import Dependency, Tool
+from toolcatalog.models.rows import CatalogRow, SecretRow, SwitchedRow
 
 #: Stands in for a stored secret. No real one can hold this character.
 KEPT = "\0"
 
 
-class Imported(Struct, frozen=True):
-    counts: dict[str, int]
-    advice: list[str]
-
-
-def import_catalog(document: object, variables: Mapping[str, str]) -> Imported:
-    """Raises CatalogError, and then changes nothing."""
-    entries = _entries(document)
-    listed = {(section.noun, name) for section in SECTIONS for name in entries[section]}
-    known = {f for f in snapshot.load().all_faults() if (f.noun, f.name) not in listed}
-    with transaction.atomic():
-        job = Import(variables)
-        job.save(entries)
-        result = snapshot.load()
-        _refuse([fault for fault in result.all_faults() if fault not in known])
-    return Imported({s.noun: len(entries[s]) for s in SECTIONS}, [*job.advice(), *result.advice()])
-
-
-def _entries(document: object) -> dict[Section, dict[str, Json]]:
-    titles = [section.title for section in SECTIONS]
-    if not isinstance(document, dict):
-        raise CatalogError(f"The file must be a mapping with version and {', '.join(titles)}.")
-    faults: list[Fault] = []
-    with _collecting(faults, "the", "file"):
-        refuse_unknown(document, ["version", *titles])
-        with blaming("version"):
-            if values.text(document.get("version", VERSION)).removesuffix(".0") != str(VERSION):
-                raise ValueError(f"must be {VERSION}.")
-    entries = {s: _by_name(s, document.get(s.title), faults) for s in SECTIONS}
-    _refuse(faults)
-    return entries
-
-
-def _by_name(section: Section, listed: object, faults: list[Fault]) -> dict[str, Json]:
-    found: dict[str, Json] = {}
-    if isinstance(listed, dict) and section.key not in listed:
-        raise CatalogError(f"{section.title} must be a list, with a - before each {section.noun}.")
-    for number, entry in enumerate(values.items(listed), 1):
-        name = entry.get(section.key) if isinstance(entry, dict) else None
-        if not isinstance(name, str | int):
-            faults.append(Fault(section.noun, f"number {number}", section.key, "is required."))
-        elif (name := values.text(name)) in found:
-            faults.append(Fault(section.noun, name, section.key, "is in the file twice."))
-        else:
-            found[name] = entry
-    return found
-
-
 class Import:
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        variables: Mapping[str, str] | None,
+        stand_in: Mapping[tuple[Section, str], CatalogRow] = {},
+    ) -> None:
+        """`stand_in` gives the row for an entry that is not to be found by its name."""
         self._variables = Variables(variables)
-        self._new_groups: list[str] = []
-        self._rows = {s: {getattr(r, s.key): r for r in s.model.objects.all()} for s in SECTIONS}
+        self._notes: list[str] = []
+        self._rows = {
+            s: {
+                getattr(row, s.key): row
+                for row in s.model.objects.prefetch_related(*s.model.related)
+            }
+            for s in SECTIONS
+        }
+        self._stored = {row: _columns(row) for rows in self._rows.values() for row in rows.values()}
+        for (section, name), row in stand_in.items():
+            self._rows[section][name] = row
 
     def advice(self) -> Iterator[str]:
         for name in sorted(self._variables.missed):
-            yield f"{name} is not set, so the value from an earlier import was kept."
-        for name in self._new_groups:
-            yield f"the group {name!r} is new, and has no members yet."
+            yield f"{name} was not filled in, so the value that was there is kept."
+        yield from self._notes
 
-    def save(self, entries: Mapping[Section, dict[str, Json]]) -> None:
+    def save(self, entries: Entries) -> None:
         """In an order in which each row finds those that it names."""
-        self._save_section(CREDENTIALS, entries[CREDENTIALS], self._credential)
-        self._save_section(ENDPOINTS, entries[ENDPOINTS], self._endpoint)
-        self._replace_dependencies(self._save_section(TOOLS, entries[TOOLS], self._tool))
-        self._save_section(ASSISTANTS, entries[ASSISTANTS], self._assistant)
+        listed = defaultdict(dict, entries)
+        self._save_section(CREDENTIALS, listed[CREDENTIALS], self._with_secret)
+        self._save_section(ENDPOINTS, listed[ENDPOINTS], self._endpoint)
+        self._replace_dependencies(self._save_section(TOOLS, listed[TOOLS], self._tool))
+        self._save_section(ASSISTANTS, listed[ASSISTANTS], self._assistant)
+        self._save_section(RECEIVERS, listed[RECEIVERS], self._with_secret)
+
+    def retire_the_rest(self, entries: Entries) -> None:
+        """Switches off what is not listed. Deleting would lose its secrets and conversations."""
+        if not any(entries.values()):
+            raise CatalogError("The file lists nothing, so pruning would retire everything.")
+        refuse(list(self._needing_the_rest(entries)))
+        for section, rows in self._rows.items():
+            # A file that has no receivers is most likely not the place where they are kept.
+            for name in (
+                rows.keys() - entries[section]
+                if section is not RECEIVERS or entries[section]
+                else ()
+            ):
+                if not isinstance(row := rows[name], SwitchedRow):
+                    self._notes.append(f"{section.noun} {name} is not in the file, and is kept.")
+                elif row.enabled:
+                    row.switch(False, row.SwitchedBy.PRUNING)
+                    row.save()
+
+    def _needing_the_rest(self, entries: Entries) -> Iterator[Fault]:
+        for section, key, path in (
+            (TOOLS, "depends_on", "dependencies__prerequisite__name"),
+            (ASSISTANTS, "tools", "tools__name"),
+        ):
+            for name, needed in section.model.objects.values_list(section.key, path):
+                if name in entries[section] and needed and needed not in entries[TOOLS]:
+                    why = f"names {needed}, which the file does not list and pruning would retire."
+                    yield Fault(section.noun, name, key, why)
 
     def _save_section(
         self, section: Section, entries: dict[str, Json], save: Callable[[Any, Json], None]
@@ -108,17 +102,17 @@ class Import:
         faults: list[Fault] = []
         filled = {}
         for name, entry in entries.items():
-            with _collecting(faults, section.noun, name):
+            with collecting(faults, section.noun, name):
                 row = self._rows[section].setdefault(name, section.model())
                 filled[name] = self._filled(section, row, entry)
                 save(row, filled[name])
-        _refuse(faults)
+        refuse(faults)
         return filled
 
-    def _credential(self, row: Credential, entry: Json) -> None:
-        _assign(CREDENTIALS, row, entry)
-        with blaming("secret"):
-            written = values.text(entry.get("secret"))
+    def _with_secret(self, row: SecretRow, entry: Json) -> None:
+        self._assign(row, entry)
+        with blaming(row.secret_key):
+            written = values.text(entry.get(row.secret_key))
             variable = variable_in(written)
             if not variable and ("${" in written or "$CATALOG_" in written):
                 raise ValueError("a variable must stand alone, and be written as ${CATALOG_NAME}.")
@@ -131,7 +125,7 @@ class Import:
         self._save(row)
 
     def _endpoint(self, row: ModelEndpoint, entry: Json) -> None:
-        _assign(ENDPOINTS, row, entry)
+        self._assign(row, entry)
         row.credential = self._named(CREDENTIALS, entry.get("credential"), "credential")
         self._save(row)
 
@@ -147,22 +141,19 @@ class Import:
         breaker, config = entry.get("breaker") or {}, dict(entry["config"])
         refuse_unknown(breaker, BREAKER_KEYS, "breaker.")
         row.credential = self._named(CREDENTIALS, config.pop("credential", None), "config")
-        # A file that says nothing about the operator's switch leaves it as it is.
-        switch = {"enabled": row.enabled} if entry.get("enabled") is None else {}
-        _assign(TOOLS, row, entry | switch | breaker | {"config": config})
+        self._assign(row, entry | breaker | {"config": config})
         self._save(row)
 
     def _replace_dependencies(self, tools: dict[str, Json]) -> None:
         faults: list[Fault] = []
-        links: list[Dependency] = []
+        links: dict[Tool, list[Dependency]] = {}
         for name, entry in tools.items():
-            with _collecting(faults, TOOLS.noun, name):
-                links += self._dependencies(self._rows[TOOLS][name], entry)
-        _refuse(faults)
-        Dependency.objects.filter(tool__name__in=tools).delete()
-        Dependency.objects.bulk_create(links)
+            with collecting(faults, TOOLS.noun, name):
+                links[self._rows[TOOLS][name]] = self._dependencies(entry)
+        refuse(faults)
+        Dependency.replace(links)
 
-    def _dependencies(self, row: Tool, entry: Json) -> list[Dependency]:
+    def _dependencies(self, entry: Json) -> list[Dependency]:
         links: dict[str, Dependency] = {}
         for item in values.items(entry.get("depends_on")):
             link = item if isinstance(item, dict) else {"tool": item}
@@ -172,11 +163,11 @@ class Import:
                 if not needed or needed.name in links:
                     raise ValueError("each entry must name a tool, and each tool only once.")
             given = link.get("with") or {}
-            links[needed.name] = Dependency(tool=row, prerequisite=needed, given=given)
+            links[needed.name] = Dependency(prerequisite=needed, given=given)
         return list(links.values())
 
     def _assistant(self, row: Assistant, entry: Json) -> None:
-        _assign(ASSISTANTS, row, {"name": entry["slug"]} | entry)
+        self._assign(row, {"name": entry["slug"]} | entry)
         row.endpoint = self._named(ENDPOINTS, entry.get("endpoint"), "endpoint")
         tools = [self._named(TOOLS, name, "tools") for name in values.items(entry.get("tools"))]
         self._save(row)
@@ -186,13 +177,32 @@ class Import:
         plain = (key for key in section.fields if section is not TOOLS or key not in BREAKER_KEYS)
         refuse_unknown(entry, [*plain, *section.special])
         filled, earlier, row.templates = dict(entry), row.templates, {}
-        for key in entry.keys() - {"secret", section.key}:
+        for key in entry.keys() - {getattr(row, "secret_key", ""), section.key}:
             with blaming(key):
                 filled[key], used = self._variables.fill(entry[key], earlier.get(key, {}))
             row.templates |= {key: used} if used else {}
         return filled
 
+    def _assign(self, row: CatalogRow, entry: Json) -> None:
+        for name, field in section_of(row.noun).fields.items():
+            with blaming(name):
+                value = values.field_value(field, entry.get(name))
+            if isinstance(row, SwitchedRow) and name == "enabled":
+                self._switch(row, None if entry.get(name) is None else value, entry[row.key])
+            else:
+                setattr(row, name, value)
+
+    def _switch(self, row: SwitchedRow, wanted: bool | None, name: str) -> None:
+        """A file that says nothing leaves the switch alone, unless only pruning had it off."""
+        if not row.enabled and row.switched_by == row.SwitchedBy.OPERATOR:
+            if wanted:
+                self._notes.append(f"{row.noun} {name} stays off: an operator switched it off.")
+        elif wanted is not None or row.is_retired:
+            row.switch(wanted is not False, row.SwitchedBy.FILE)
+
     def _save(self, row: Any) -> None:
+        if row.pk and self._stored.get(row) == _columns(row):
+            return
         # Names and relations were settled from the rows in hand, so no query need check them.
         row.full_clean(
             ["credential", "endpoint"], validate_unique=False, validate_constraints=False
@@ -205,7 +215,8 @@ class Import:
         """The group's own spelling, after creating it if need be."""
         spellings = Group.objects.filter(name__iexact=name).values_list("name", flat=True)
         if not spellings:
-            self._new_groups.append(Group.objects.create(name=name).name)
+            Group.objects.create(name=name)
+            self._notes.append(f"the group {name!r} is new, and has no members yet.")
         return spellings[0] if spellings and name not in spellings else name
 
     def _named(self, section: Section, name: object, field: str) -> Any:
@@ -215,20 +226,5 @@ class Import:
         return self._rows[section].get(name)
 
 
-def _assign(section: Section, row: object, entry: Json) -> None:
-    for name, field in section.fields.items():
-        with blaming(name):
-            setattr(row, name, values.field_value(field, entry.get(name)))
-
-
-@contextmanager
-def _collecting(faults: list[Fault], noun: str, name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        faults += Fault.each(noun, name, error)
-
-
-def _refuse(faults: list[Fault]) -> None:
-    if faults:
-        raise CatalogError("\n".join(map(str, faults)))
+def _columns(row: CatalogRow) -> bytes:
+    return msgspec.json.encode([getattr(row, field.attname) for field in row._meta.fields])

@@ -9,7 +9,7 @@ from django.db import models
 from msgspec import Struct
 
 from chat.models import Assistant, ModelEndpoint
-from toolcatalog.models import Credential, Tool
+from toolcatalog.models import Credential, Receiver, Tool
 from toolcatalog.spec import Thresholds
 
 VERSION = 1
@@ -17,12 +17,18 @@ BREAKER_KEYS = Thresholds.__struct_fields__
 
 
 class Section(Struct, frozen=True):
-    noun: str
     model: Any
-    #: The key that identifies an entry.
-    key: str
     #: The keys that are not simply a field of the same name.
     special: tuple[str, ...]
+
+    @property
+    def noun(self) -> str:
+        return str(self.model.noun)
+
+    @property
+    def key(self) -> str:
+        """The key that identifies an entry."""
+        return str(self.model.key)
 
     @property
     def title(self) -> str:
@@ -31,15 +37,24 @@ class Section(Struct, frozen=True):
     @property
     def fields(self) -> "dict[str, models.Field[Any, Any]]":
         """The plain fields, by name: every field of the admin that is no relation."""
-        every = self.model._meta.fields
+        # The switch is inherited, so Django has it first, but an entry starts with its name.
+        every = sorted(self.model._meta.fields, key=lambda field: field.name == "enabled")
         return {f.name: f for f in every if f.editable and not (f.primary_key or f.is_relation)}
 
+    def permission(self, verb: str) -> str:
+        return f"{self.model._meta.app_label}.{verb}_{self.model._meta.model_name}"
 
-CREDENTIALS = Section("credential", Credential, "name", ("secret",))
-ENDPOINTS = Section("endpoint", ModelEndpoint, "name", ("credential",))
-TOOLS = Section("tool", Tool, "name", ("depends_on", "breaker"))
-ASSISTANTS = Section("assistant", Assistant, "slug", ("tools", "endpoint"))
-SECTIONS = (CREDENTIALS, ENDPOINTS, TOOLS, ASSISTANTS)
+
+CREDENTIALS = Section(Credential, ("secret",))
+ENDPOINTS = Section(ModelEndpoint, ("credential",))
+TOOLS = Section(Tool, ("depends_on", "breaker"))
+ASSISTANTS = Section(Assistant, ("tools", "endpoint"))
+RECEIVERS = Section(Receiver, ("url",))
+SECTIONS = (CREDENTIALS, ENDPOINTS, TOOLS, ASSISTANTS, RECEIVERS)
+
+
+def section_of(noun: str) -> Section:
+    return next(section for section in SECTIONS if section.noun == noun)
 
 
 def refuse_unknown(given: Iterable[str], known: Iterable[str], prefix: str = "") -> None:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import yaml
@@ -54,14 +54,20 @@ for tag, pattern in PLAIN_VALUES.items():
 def read_file(path: Path) -> Any:
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise CatalogError(f"The file is over {MOST_BYTES // 1_000_000} MB.")
-        document = _read_json(data) if path.suffix.lower() == ".json" else _read_yaml(data)
+            return read(file, path.name)
+    except OSError as error:
+        raise CatalogError(f"The file cannot be read: {error}") from None
+
+
+def read(file: IO[bytes], name: str) -> Any:
+    if len(data := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+        raise CatalogError(f"The file is over {MOST_BYTES // 1_000_000} MB.")
+    try:
+        document = _read_json(data) if name.lower().endswith(".json") else _read_yaml(data)
         return msgspec.json.decode(msgspec.json.encode(document))
     except yaml.reader.ReaderError as error:
         raise CatalogError(f"Save the file as UTF-8 text: {error}") from None
-    except (OSError, TypeError, ValueError, RecursionError, yaml.YAMLError) as error:
+    except (TypeError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise CatalogError(
             f"The file cannot be read: {error}".replace('in "<byte string>",', "at")
         ) from None

@@ -7,13 +7,17 @@ from typing import Any
 #: A doubled $ stands for the text itself.
 VARIABLE = re.compile(r"\$(\$?)\{(CATALOG_\w+)\}", re.ASCII)
 
+NOT_IN_AN_UPLOAD = "is not filled in by an upload. Write its value, or use catalog_import."
+
 #: Each text that had a variable, and what it came to.
 Templates = dict[str, str]
 
 
 class Variables:
-    def __init__(self, values: Mapping[str, str]) -> None:
-        self._values = values
+    def __init__(self, values: Mapping[str, str] | None) -> None:
+        """An upload has no values: whoever sends one must not get to read the server's secrets."""
+        self._values = values or {}
+        self._why = "is not set." if values is not None else NOT_IN_AN_UPLOAD
         #: Those that were not set, where the value from an earlier import stood in.
         self.missed: set[str] = set()
 
@@ -27,7 +31,7 @@ class Variables:
             names = {name for escaped, name in VARIABLE.findall(text) if not escaped}
             if unset := sorted(names - self._values.keys()):
                 if text not in earlier:
-                    raise ValueError(f"the variable {unset[0]} is not set.")
+                    raise ValueError(f"the variable {unset[0]} {self._why}")
                 self.missed.update(unset)
             result = earlier[text] if unset else VARIABLE.sub(self._value, text)
             used.update({text: result.strip()} if names else {})

@@ -12,7 +12,8 @@ from django.db import transaction
 
 from chat.models import Assistant, ModelEndpoint
 from project.catalog_file import import_catalog, read_file
-from toolcatalog.models import Credential, Tool
+from toolcatalog.audit.changes import Author
+from toolcatalog.models import Change, Credential, Tool
 
 ACCOUNTS = {"customer": None, "operator": "Operators", "auditor": "Auditors"}
 DEMO_MODEL = "demo-rules"
@@ -30,7 +31,8 @@ def seed_catalog(shop_url: str, token: str) -> None:
         )
     else:
         variables = {"CATALOG_SHOP_URL": shop_url, "CATALOG_SHOP_TOKEN": token}
-        import_catalog(read_file(Path(__file__).with_name("catalog.yaml")), variables)
+        author = Author("the demo", Change.Via.COMMAND)
+        import_catalog(read_file(Path(__file__).with_name("catalog.yaml")), variables, author)
     marker.write_text(shop_url)
     _choose_model()
 

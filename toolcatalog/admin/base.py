@@ -4,36 +4,74 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import messages
 from django.db import transaction
-from django.db.models import TextField
-from django.http import HttpRequest
+from django.db.models import QuerySet, TextField
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from unfold.widgets import UnfoldAdminTextareaWidget
 
-from toolcatalog.admin.forms import LinesField
+from toolcatalog.admin.forms import CatalogForm
+from toolcatalog.audit import changes
+from toolcatalog.audit.changes import Author
 from toolcatalog.runtime import snapshot
+from toolcatalog.typed import LinesField
 
 if TYPE_CHECKING:  # Unfold has no type annotations
     from django.contrib.admin import ModelAdmin as DjangoAdmin
-    from django.contrib.admin import TabularInline as DjangoInline
 
     ModelAdmin = DjangoAdmin[Any]
-    TabularInline = DjangoInline[Any, Any]
 else:
-    from unfold.admin import ModelAdmin, TabularInline
+    from unfold.admin import ModelAdmin
 
-__all__ = ["CatalogAdmin", "ModelAdmin", "ReadOnlyAdmin", "TabularInline"]
+__all__ = ["CatalogAdmin", "ModelAdmin", "ReadOnlyAdmin"]
 
 MOST_WARNINGS = 10
 
 
 class CatalogAdmin(ModelAdmin):
+    """Records every edit in the change history."""
+
+    form = CatalogForm
+    change_form_before_template = "console/conflict.html"
     warn_unsaved_form = True
     formfield_overrides = {
-        TextField: {"form_class": LinesField, "widget": UnfoldAdminTextareaWidget({"rows": 4})}
+        TextField: {"form_class": LinesField, "widget": UnfoldAdminTextareaWidget({"rows": 3})}
     }
 
-    def save_related(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
-        super().save_related(request, *args, **kwargs)
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if obj and not self.has_change_permission(request, obj):
+            stored = (*self.opts.fields, *self.opts.many_to_many)
+            return [(None, {"fields": [field.name for field in stored if field.editable][1:]})]
+        return [*self.sections(request, obj), *[(None, {"fields": ["reason"]})] * bool(obj)]
+
+    def sections(self, request: HttpRequest, row: Any) -> list[Any]:
+        """The fieldsets of someone who may edit the row."""
+        return [(None, {"fields": self.fields})]
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        form.before = changes.definitions(self.model.objects.filter(pk=obj.pk))
+        super().save_model(request, obj, form, change)
+
+    def save_related(self, request: HttpRequest, form: Any, *args: Any, **kwargs: Any) -> None:
+        super().save_related(request, form, *args, **kwargs)
+        author = Author(request.user.get_username(), reason=form.cleaned_data["reason"])
+        after = changes.definitions(self.model.objects.filter(pk=form.instance.pk))
+        changes.record(author, form.before, after)
         transaction.on_commit(lambda: _advise(request))
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        self.delete_queryset(request, self.model.objects.filter(pk=obj.pk))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        # Every row is tracked, since a deleted tool also leaves its assistants.
+        with changes.tracking(Author(request.user.get_username())):
+            queryset.delete()
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, *_: Any, **__: Any
+    ) -> HttpResponse:
+        row = {"noun": self.model.noun, "row_id": object_id}
+        return redirect(reverse("admin:toolcatalog_change_changelist", query=row))
 
 
 def _advise(request: HttpRequest) -> None:

@@ -1,21 +1,14 @@
 """The credential screen, where a secret can be entered but never read."""
 
-from django import forms
 from django.contrib import admin
-from unfold.widgets import UnfoldAdminPasswordWidget
 
 from toolcatalog.admin.base import CatalogAdmin
-from toolcatalog.admin.forms import ModelForm
+from toolcatalog.admin.forms import CatalogForm, secret_field
 from toolcatalog.models import Credential
 
 
-class CredentialForm(ModelForm):
-    secret = forms.CharField(
-        required=False,
-        widget=UnfoldAdminPasswordWidget({"autocomplete": "new-password"}),
-        help_text="Stored encrypted and never shown. Leave it empty to keep the one that is there; "
-        "a new origin needs it again.",
-    )
+class CredentialForm(CatalogForm):
+    secret = secret_field("Secret", "The token or password, which a new origin needs again.")
 
     def clean(self) -> None:
         super().clean()

@@ -1,70 +1,105 @@
-"""Form parts that more than one screen uses."""
+"""What the forms of the catalog's rows share."""
 
-import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.contrib.auth.models import Group
-from unfold.widgets import UnfoldAdminCheckboxSelectMultipleWidget, UnfoldAdminTextareaWidget
+from unfold import widgets
 
-from toolcatalog.calls import refuse_constant
+from toolcatalog.models import Change
 
 if TYPE_CHECKING:
     ModelForm = forms.ModelForm[Any]
+    FormSet = forms.BaseFormSet[Any]
 else:
-    ModelForm = forms.ModelForm
+    ModelForm, FormSet = forms.ModelForm, forms.BaseFormSet
+
+THEME = {
+    forms.TextInput: widgets.INPUT_CLASSES,
+    forms.NumberInput: widgets.INPUT_CLASSES,
+    forms.PasswordInput: widgets.INPUT_CLASSES,
+    forms.Textarea: widgets.TEXTAREA_CLASSES,
+    forms.Select: widgets.SELECT_CLASSES,
+    forms.CheckboxInput: widgets.CHECKBOX_CLASSES,
+}
 
 
-class LinesField(forms.CharField):
-    """Text whose line ends do not depend on whether it came from a browser or from a file."""
-
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
-
-
-class MappingField(forms.JSONField):
-    """A JSON object, shown indented. Left empty it is `{}`, and a mistake says where it is."""
-
-    def __init__(self, rows: int = 6, **options: Any) -> None:
-        attrs = {"rows": rows, "spellcheck": "false", "style": "font-family: monospace"}
-        super().__init__(**options | {"widget": UnfoldAdminTextareaWidget(attrs)})
-
-    def to_python(self, value: Any) -> Any:
-        try:
-            parsed = (
-                json.loads(value, parse_constant=refuse_constant) if (value or "").strip() else {}
-            )
-        except (ValueError, RecursionError) as error:
-            raise forms.ValidationError(f"This is not JSON: {error}.") from None
-        if not isinstance(parsed, dict):
-            raise forms.ValidationError('Write one JSON object, such as {"name": "value"}.')
-        return parsed
-
-    def bound_data(self, data: Any, initial: Any) -> Any:
-        return data  # as it was typed
-
-    def prepare_value(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return value
-        return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        try:
-            return bool(self.to_python(data) != (initial or {}))
-        except forms.ValidationError:
-            return True
+def apply_theme(form: forms.BaseForm) -> None:
+    """Makes Django's plain widgets look like the rest of the admin."""
+    for widget in (field.widget for field in form.fields.values()):
+        if classes := THEME.get(type(widget)):
+            widget.attrs["class"] = " ".join([*classes, "plain", widget.attrs.get("class", "")])
 
 
-class GroupsForm(ModelForm):
-    """For a model with `groups`: shows the names as boxes to tick."""
+class Form(forms.Form):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        apply_theme(self)
+
+
+class Rows(FormSet):
+    def add_fields(self, form: forms.BaseForm, index: int | None) -> None:
+        super().add_fields(form, index)
+        form.fields["DELETE"].label = "Remove this row"
+        for name, field in form.fields.items():  # a cell has no label beside it
+            field.widget.attrs["aria-label"] = field.label or name.capitalize()
+
+
+def reason_field(required: bool, example: str) -> forms.CharField:
+    return forms.CharField(
+        max_length=500,
+        required=required,
+        help_text=f"Kept in the history, such as “{example}”",
+        error_messages={"required": "Say why, for whoever looks next."},
+    )
+
+
+class CatalogForm(ModelForm):
+    """Refuses to save over a change that was made since the page was opened."""
+
+    reason = reason_field(False, "The service is slower on Mondays.")
+    seen_version = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    #: The version that the operator has agreed to overwrite.
+    overwrite = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.missed: Sequence[Change] = ()
+        self.initial["seen_version"] = self.instance.version
         if "groups" in self.fields:
-            names = sorted({*Group.objects.values_list("name", flat=True), *self.instance.groups})
+            shown = {*Group.objects.values_list("name", flat=True), *self.initial.get("groups", ())}
             self.fields["groups"] = forms.MultipleChoiceField(
-                choices=[(name, name) for name in names],
+                choices=[(name, name) for name in sorted(shown)],
                 required=False,
-                widget=UnfoldAdminCheckboxSelectMultipleWidget,
+                widget=widgets.UnfoldAdminCheckboxSelectMultipleWidget,
                 help_text=self.fields["groups"].help_text,
             )
+        apply_theme(self)
+
+    def clean(self) -> None:
+        super().clean()
+        row, fields = self.instance, self.cleaned_data
+        seen = fields.get("seen_version")
+        if seen and row.version not in (seen, fields.get("overwrite")):
+            self.missed = list(
+                Change.objects.filter(noun=row.noun, row_id=row.pk, version__gt=seen)
+            )
+            self.add_error(
+                None, f"Not saved: someone changed this {row.noun} while you had it open."
+            )
+        if "enabled" in self.changed_data:
+            row.switch(fields["enabled"])
+        # The order of the boxes is not the order of a file.
+        if "groups" in fields and set(fields["groups"]) == set(row.groups):
+            fields["groups"] = row.groups
+
+
+def secret_field(label: str, help_text: str) -> forms.CharField:
+    return forms.CharField(
+        label=label,
+        required=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text=f"{help_text} It is stored encrypted and never shown. Leave it empty to keep "
+        "the one that is there.",
+    )

@@ -5,13 +5,15 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.urls import reverse
+from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 from unfold.decorators import display
 
 from toolcatalog.admin.base import ReadOnlyAdmin
+from toolcatalog.admin.pages import route
+from toolcatalog.admin.waterfall import waterfall
 from toolcatalog.calls import EXPLAINED, Status
-from toolcatalog.models import RUNNING, BreakerEvent, ToolCall, Turn
+from toolcatalog.models import RUNNING, BreakerEvent, Change, Tool, ToolCall, Turn
 
 STATUS_COLOURS = {
     **{status.value: "warning" if status in EXPLAINED else "danger" for status in Status},
@@ -20,6 +22,10 @@ STATUS_COLOURS = {
 }
 #: Columns that can be megabytes long, which a list has no use for.
 CONTENTS = {ToolCall: ("asked", "result", "told"), Turn: ("answer",)}
+
+
+def _link(url: str, words: str) -> str:
+    return format_html('<a class="link" href="{}">{}</a>', url, words)
 
 
 class RecordAdmin(ReadOnlyAdmin):
@@ -56,13 +62,22 @@ class ToolCallAdmin(RecordAdmin):
         ),
         (
             "Origin",
-            {"fields": [("assistant", "started_by"), "tool_version", "id", "turn", "conversation"]},
+            {"fields": [("assistant", "started_by"), "version", "id", "turn", "conversation"]},
         ),
     ]
 
     def turn(self, call: ToolCall) -> str:
         url = reverse("admin:toolcatalog_turn_change", args=[call.trace_id])
-        return format_html('<a class="text-primary-600" href="{}">{}</a>', url, call.trace_id)
+        return _link(url, call.trace_id)
+
+    @admin.display(description="Tool version")
+    def version(self, call: ToolCall) -> str:
+        """Leads to the change that made the version."""
+        number = call.tool_version.partition("-")[0]
+        made = Change.objects.filter(noun=Tool.noun, row_id=call.tool_id or 0)
+        if number.isdecimal() and (pk := made.filter(version=number).values_list("pk").first()):
+            return _link(reverse("admin:toolcatalog_change_change", args=pk), call.tool_version)
+        return call.tool_version
 
 
 @admin.register(Turn)
@@ -75,20 +90,28 @@ class TurnAdmin(RecordAdmin):
         ("username", "assistant"),
         ("outcome", "calls"),
         ("started_at", "duration_ms"),
+        "timing",
         *("question", "answer", "error"),
         ("model", "prompt_version"),
         ("prompt_tokens", "completion_tokens"),
         *("id", "conversation"),
     ]
 
+    def get_urls(self) -> list[URLPattern]:
+        own = route("<slug:trace_id>/waterfall/", waterfall, "toolcatalog_turn_waterfall")
+        return [own, *super().get_urls()]
+
+    def timing(self, turn: Turn) -> str:
+        return _link(reverse("admin:toolcatalog_turn_waterfall", args=[turn.id]), "Its waterfall")
+
     def calls(self, turn: Turn) -> str:
         url = reverse("admin:toolcatalog_toolcall_changelist", query={"trace_id": turn.id})
-        return format_html('<a class="text-primary-600" href="{}">Its calls</a>', url)
+        return _link(url, "Its calls")
 
 
 @admin.register(BreakerEvent)
 class BreakerEventAdmin(ReadOnlyAdmin):
-    list_display = ["at", "tool", "change", "affects", "reason"]
-    fields = ["at", "tool", "change", "affects", "reason"]
+    list_display = ["at", "tool", "change", "affects", "operator", "reason"]
+    fields = ["at", "tool", "change", "affects", "operator", "reason"]
     list_filter = ["change"]
     search_fields = ["tool"]

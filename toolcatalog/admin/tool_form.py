@@ -1,124 +1,210 @@
-"""The tool's form and its dependencies' rows, checked by the same code as the catalog file."""
+"""A form for each kind of tool, checked by the same code as the catalog file."""
 
 import copy
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.core.exceptions import ValidationError
-from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
-from toolcatalog.admin.forms import GroupsForm, MappingField, ModelForm
+from toolcatalog.admin import parameter_rows
+from toolcatalog.admin.forms import CatalogForm, Form, Rows
+from toolcatalog.admin.parameter_rows import RESULTS, ParameterForm
+from toolcatalog.calls import Json
 from toolcatalog.faults import Fault
 from toolcatalog.kinds import KINDS
-from toolcatalog.kinds.http import METHODS
-from toolcatalog.kinds.signatures import dotted_name, functions
 from toolcatalog.models import Dependency, Tool
 from toolcatalog.runtime import snapshot
-
-if TYPE_CHECKING:
-    InlineFormSet = forms.BaseInlineFormSet[Any, Any, Any]
-else:
-    from unfold.forms import PaginationInlineFormSet as InlineFormSet
+from toolcatalog.typed import MappingField, PairsField
 
 #: Stands for a tool that has no id yet.
 UNSAVED = 0
+MOST_ROWS = 1000
 
 
-def _function_choices() -> list[tuple[str, str]]:
-    return [("", "Choose a function"), *((name, name) for name in functions())]
-
-
-class ToolForm(GroupsForm):
-    """Each key of a kind's `config` is a field of its own, named config_<key>."""
-
-    config_method = forms.ChoiceField(
-        label="Method",
-        choices=[(method, method) for method in METHODS],
-        required=False,
-        widget=UnfoldAdminSelectWidget,
+class PrerequisiteForm(Form):
+    tool = forms.CharField(
+        widget=forms.TextInput({"list": "tool-names", "placeholder": "get_profile"}),
+        error_messages={"required": "Name a tool, or remove the row."},
     )
-    config_url = forms.CharField(
-        label="URL",
-        required=False,
-        widget=UnfoldAdminTextInputWidget,
-        help_text="Such as https://shop.example/orders/{order_id}. Other arguments go in the query "
-        "of a GET or DELETE, and otherwise in a JSON body.",
-    )
-    config_headers = MappingField(
-        2, label="Headers", required=False, help_text='Such as {"Accept-Language": "en"}.'
-    )
-    config_function = forms.ChoiceField(
-        label="Function",
-        choices=_function_choices,
-        required=False,
-        widget=UnfoldAdminSelectWidget,
-        help_text="One of the @tool functions in TOOLCATALOG_TOOL_MODULES.",
-    )
+    given = PairsField(" = ", "order_id = arguments.order_id", label="With")
+
+
+class ToolForm(CatalogForm):
+    """Its subclass for a kind has a field config_<key> for each key of that kind's `config`."""
+
+    kind_name: ClassVar[str]
+    #: The schema and the bindings that the page was made from, to tell which view was edited.
+    shown = MappingField()
 
     class Meta:
         field_classes = {"parameters": MappingField, "bindings": MappingField}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        stored = {f"config_{key}": value for key, value in self.instance.config.items()}
-        stored["config_method"] = str(stored.get("config_method", "GET")).strip().upper()
-        stored["config_function"] = dotted_name(str(stored.get("config_function", "")))
-        self.initial = {**stored, **self.initial}
+        self.kind, self.catalog = KINDS[self.kind_name], snapshot.load()
+        self.instance.kind = self.kind_name
+        start = self.instance.definition() if self.instance.pk else self.initial
+        config = self.kind.spelt_out(start.get("config", {}))
+        self.initial.update({f"config_{key}": value for key, value in config.items()})
+        self.initial["shown"] = {key: start.get(key, {}) for key in ("parameters", "bindings")}
+        self.fields["shown"].widget = forms.HiddenInput()
+        self._links: list[Dependency] = []
+        rows = parameter_rows.rows_of(*self.initial["shown"].values())
+        self.rows = self._formset(ParameterForm, "rows", rows if self.has_rows else [])
+        given = start.get("with", {})
+        needs = [{"tool": name, "given": given.get(name)} for name in start.get("depends_on", ())]
+        self.needs = self._formset(PrerequisiteForm, "needs", needs)
         if "parallelizable" in self.fields:
             choices = [("unknown", "If it is read-only"), ("true", "Yes"), ("false", "No")]
             self.fields["parallelizable"].widget.choices = choices
 
+    @property
+    def has_rows(self) -> bool:
+        return self.kind.takes_parameters
+
+    @property
+    def shows_raw(self) -> bool:
+        """Whether the raw schema holds a mistake, or something that was typed."""
+        if not (self.is_bound and self.has_rows):
+            return False
+        raw = {key: self.cleaned_data.get(key) for key in ("parameters", "bindings")}
+        return self._raw_was_edited or None in raw.values()
+
     def clean(self) -> None:
         super().clean()
-        if self.errors:
-            return
-        fields = self.cleaned_data
-        config = {key: fields[f"config_{key}"] for key in KINDS[fields["kind"]].keys}
+        self._raw_was_edited, self._kept_rows = False, _kept(self.rows)
+        self._clean_needs()
+        if self.has_rows and not {"parameters", "bindings", "shown"} & self.errors.keys():
+            self._clean_parameters()
+        self._clean_config()
+        if not (self.errors or self._rows_have_errors()):
+            for fault in self._caused_faults():
+                self._show(fault)
+        if self._rows_have_errors():
+            self.add_error(None, "A parameter or a prerequisite below has a mistake.")
+
+    def _save_m2m(self) -> None:
+        super()._save_m2m()  # type: ignore[misc]
+        Dependency.replace({self.instance: self._links})
+
+    def _formset(self, form: type[Form], prefix: str, rows: list[Json]) -> Any:
+        factory = forms.formset_factory(form, Rows, extra=0, can_delete=True, max_num=MOST_ROWS)
+        if self.is_bound and f"{prefix}-TOTAL_FORMS" in self.data:
+            return factory(self.data, prefix=prefix)
+        return factory(initial=rows, prefix=prefix)
+
+    def _rows_have_errors(self) -> bool:
+        return any(row.errors for row in (*self._kept_rows, *_kept(self.needs)))
+
+    def _clean_config(self) -> None:
+        """Keeps a value as a file spelt it, unless it was edited."""
+        config = dict(self.instance.config)
+        for key in self.kind.fields:
+            if f"config_{key}" in self.changed_data or not self.instance.pk:
+                config[key] = self.cleaned_data.get(f"config_{key}")
         self.instance.config = {key: value for key, value in config.items() if value}
-        try:
-            forms.models.construct_instance(self, self.instance).compile()
-        except ValidationError as error:
-            for field, messages in error.message_dict.items():
-                key, _, message = messages[0].partition(": ")
-                self.add_error(
-                    *((f"config_{key}", message) if field == "config" else (field, messages[0]))
-                )
 
+    def _clean_needs(self) -> None:
+        tools = {row.name: row.pk for row in self.catalog.rows.values()}
+        spellings = {name.lower(): name for name in tools}
+        for row in (row for row in _kept(self.needs) if not row.errors):
+            name = row.cleaned_data["tool"]
+            row.cleaned_data["tool"] = name = name if name in tools else spellings.get(name.lower())
+            if not name:
+                row.add_error("tool", "There is no tool of this name.")
+            elif any(link.prerequisite_id == tools[name] for link in self._links):
+                row.add_error("tool", "List each prerequisite only once.")
+            else:
+                link = Dependency(prerequisite_id=tools[name], given=row.cleaned_data["given"])
+                link.tool_id = self.instance.pk or UNSAVED
+                self._links.append(link)
 
-def _compiles(tool: Tool) -> bool:
-    try:
-        return bool(tool.compile())
-    except ValidationError:
-        return False
+    def _clean_parameters(self) -> None:
+        fields, names = self.cleaned_data, set()
+        raw = fields["parameters"], fields["bindings"]
+        shown = fields["shown"].get("parameters", {}), fields["shown"].get("bindings", {})
+        self._raw_was_edited = raw != shown
+        for row in (row for row in self._kept_rows if not row.errors):
+            if (name := row.cleaned_data["name"]) in names:
+                row.add_error("name", "Another parameter has this name.")
+            names.add(name)
+        if not self.rows.is_bound or any(row.errors for row in self._kept_rows):
+            return
+        from_rows = parameter_rows.edited(*shown, (row.cleaned_data for row in self._kept_rows))
+        if not self._raw_was_edited:
+            fields["parameters"], fields["bindings"] = from_rows
+        elif from_rows not in (shown, raw):
+            both = "Both this and the rows above were edited. Undo one, save, then do the other."
+            self.add_error("parameters", both)
 
-
-class DependencyForm(ModelForm):
-    given = MappingField(2, label="With", required=False)
-
-
-class DependencyFormSet(InlineFormSet):
-    #: What the edit would break, for the page to show beside the fields at fault too.
-    caused: Sequence[Fault] = ()
-
-    def clean(self) -> None:
-        """Refuses what the edit would break: in this tool, in its dependents or in an assistant."""
-        super().clean()
-        if any(self.errors) or not _compiles(self.instance):
-            return  # the fields say why
-        tool = copy.copy(self.instance)
+    def _caused_faults(self) -> list[Fault]:
+        """What the edit would break: in this tool, in its dependents or in an assistant."""
+        tool = forms.models.construct_instance(self, copy.copy(self.instance))
         tool.pk = tool.pk or UNSAVED
-        rows = [
-            f.cleaned_data for f in self.forms if f.cleaned_data and not f.cleaned_data["DELETE"]
-        ]
-        links = [
-            Dependency(tool_id=tool.pk, prerequisite=row["prerequisite"], given=row["given"])
-            for row in rows
-        ]
-        if len({link.prerequisite_id for link in links}) < len(links):
-            raise ValidationError("List each prerequisite only once.")
-        if faults := snapshot.load_with(tool, links).all_faults():
-            known = {fault for fault in snapshot.load().all_faults() if fault.name != tool.name}
-            self.caused = [fault for fault in faults if fault not in known]
-        if self.caused:
-            raise ValidationError([str(fault) for fault in self.caused])
+        try:
+            tool.compile()
+        except ValidationError as error:
+            return Fault.each(Tool.noun, tool.name, error)
+        if any(row.name == tool.name and row.pk != tool.pk for row in self.catalog.rows.values()):
+            return []  # Django says that the name is taken
+        excused = self.catalog.faults_beside({(Tool.noun, tool.name)})
+        faults = self.catalog.with_edit(tool, self._links).all_faults()
+        return [fault for fault in faults if fault not in excused]
+
+    def _show(self, fault: Fault) -> None:
+        """Puts a fault beside the field or the cell that holds it."""
+        place, _, rest = fault.message.partition(": ")
+        needs = _kept(self.needs)
+        if "forms a cycle" in place and needs:
+            at_fault = (row for row in needs if row.cleaned_data.get("tool") in rest[:-1].split())
+            next(at_fault, needs[0]).add_error("tool", fault.message)
+        elif (fault.noun, fault.name) != (Tool.noun, self.cleaned_data.get("name", fault.name)):
+            renamed = "name" if "name" in self.changed_data and self.instance.pk else None
+            field = "timeout_ms" if fault.field == "batch_timeout_ms" else renamed
+            self.add_error(field, f"This would break the {fault}")
+        elif fault.field == "config":
+            self.add_error(f"config_{place}", rest)
+        elif fault.field == "depends_on" and (row := _row(needs, "tool", place)):
+            row.add_error("given", rest.removeprefix("with: "))
+        elif fault.field == "bindings" and (row := self._parameter_row(place)):
+            row.add_error("detail", self._unlisted(row.cleaned_data) or rest)
+        else:
+            self.add_error(fault.field if fault.field in self.fields else None, fault.message)
+
+    def _parameter_row(self, name: str) -> Any:
+        return None if self._raw_was_edited else _row(self._kept_rows, "name", name)
+
+    def _unlisted(self, row: Json) -> str:
+        tool, _ = parameter_rows.prerequisite_in(row)
+        if row["source"] == RESULTS and tool and not _row(_kept(self.needs), "tool", tool):
+            return f"Add {tool} to the prerequisites, below."
+        return ""
+
+
+def _kept(formset: Any) -> list[Any]:
+    """The rows that were filled in and not removed."""
+    rows = formset.forms if formset.is_bound else ()
+    return [row for row in rows if row.has_changed() and not row["DELETE"].value()]
+
+
+def _row(rows: list[Any], field: str, value: str) -> Any:
+    return next((row for row in rows if row.cleaned_data.get(field) == value), None)
+
+
+def _form_for(name: str) -> type[ToolForm]:
+    kind = KINDS[name]
+    fields: dict[str, Any] = {f"config_{key}": copy.deepcopy(f) for key, f in kind.fields.items()}
+    for key, field in fields.items():
+        field.label = field.label or key.removeprefix("config_").capitalize()
+    if not kind.takes_parameters:
+        fields["bindings"] = PairsField(
+            " = ",
+            "customer = user.username",
+            label="Filled by the server",
+            help_text="Parameters that the model never sees, one a line, such as "
+            "customer = user.username or level = results.get_profile.level.",
+        )
+    return type(f"{kind.__name__}Form", (ToolForm,), fields | {"kind_name": name})
+
+
+FORMS = {name: _form_for(name) for name in KINDS}

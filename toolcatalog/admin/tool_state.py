@@ -1,42 +1,54 @@
 """Says in a few words whether a tool can be called right now, and if not, why."""
 
 import time
+from typing import NamedTuple
 
 from toolcatalog.models import Tool
-from toolcatalog.runtime.breaker import EVERYONE, Pause
-from toolcatalog.runtime.snapshot import Snapshot
+from toolcatalog.runtime import snapshot
+from toolcatalog.runtime.breaker import EVERYONE
+from toolcatalog.runtime.outages import stored_pauses
 from toolcatalog.spec import Recovery, Spec
 
-COLOURS = {"on": "success", "trouble": "warning", "down": "danger", "off": ""}
-
-#: A key of COLOURS, and the words.
-State = tuple[str, str]
-ON: State = "on", "On"
-OFF: State = "off", "Switched off"
+#: Each tone's colour in the admin's theme, worst first.
+COLOURS = {"down": "danger", "trouble": "warning", "on": "success", "off": ""}
 
 
-def state_of(row: Tool, catalog: Snapshot, pauses: dict[int, dict[int, Pause]]) -> State:
-    if not (tool := catalog.tools.get(row.name)):
-        field = next((fault.field for fault in catalog.faults if fault.name == row.name), "")
-        return ("down", f"Broken: {field or 'a prerequisite'}") if row.enabled else OFF
-    own = _own_state(tool, pauses.get(tool.id, {}))
-    for name in sorted(tool.lineage) if own == ON else ():
-        needed = catalog.tools[name]
-        if _own_state(needed, pauses.get(needed.id, {}))[0] in ("off", "down"):
-            return "down", f"Needs {name}"
-    return own
+class State(NamedTuple):
+    tone: str
+    words: str
 
 
-def _own_state(tool: Spec, pauses: dict[int, Pause]) -> State:
-    recovery = tool.thresholds.recovery
-    if not tool.enabled:
-        return OFF
-    if not pauses:
-        return ON
-    if recovery is Recovery.ALERT_ONLY:
-        return "trouble", "Past its threshold"
-    if recovery is Recovery.AUTO and max(p.until for p in pauses.values()) <= time.time():
-        return "trouble", "On trial"
-    if EVERYONE in pauses:
-        return "down", "Disabled"
-    return "trouble", f"Disabled for {len(pauses)} user{'s' * (len(pauses) > 1)}"
+ON = State("on", "On")
+
+
+class States:
+    def __init__(self) -> None:
+        self.catalog = snapshot.load()
+        self.pauses = stored_pauses()
+        self._faults = {fault.name: fault.field for fault in self.catalog.faults}
+        own = ((name, self._own(tool)) for name, tool in self.catalog.tools.items())
+        self._closed = {name for name, state in own if state.tone in ("off", "down")}
+
+    def of(self, row: Tool) -> State:
+        if not row.enabled:
+            return State("off", "Retired" if row.is_retired else "Switched off")
+        if not (tool := self.catalog.tools.get(row.name)):
+            return State("down", f"Broken: {self._faults.get(row.name, 'a prerequisite')}")
+        own = self._own(tool)
+        if own.tone != "down" and (missing := tool.lineage & self._closed):
+            return State("down", f"Needs {min(missing)}")
+        return own
+
+    def _own(self, tool: Spec) -> State:
+        recovery, pauses = tool.thresholds.recovery, self.pauses.get(tool.id)
+        if not tool.enabled:
+            return State("off", "")
+        if not pauses:
+            return ON
+        if recovery is Recovery.ALERT_ONLY:
+            return State("trouble", "Past its threshold")
+        if recovery is Recovery.AUTO and max(p.until for p in pauses.values()) <= time.time():
+            return State("trouble", "On trial")
+        if EVERYONE in pauses:
+            return State("down", "Disabled")
+        return State("trouble", f"Disabled for {len(pauses)} user{'s' * (len(pauses) > 1)}")

@@ -2,140 +2,137 @@
 
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.views.main import ChangeList
-from django.db.models import Count, IntegerField, OuterRef, QuerySet, Subquery
-from django.db.models.functions import Coalesce
+from django.db.models import IntegerField, OuterRef, QuerySet, Subquery, Sum, TextField
+from django.db.models.functions import Cast, Coalesce
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern
+from django.utils.functional import SimpleLazyObject
 from unfold.decorators import display
 
-from toolcatalog.admin.base import CatalogAdmin, TabularInline
-from toolcatalog.admin.tool_form import DependencyForm, DependencyFormSet, ToolForm
-from toolcatalog.admin.tool_state import COLOURS, state_of
-from toolcatalog.calls import Status
+from toolcatalog.admin import acting, graph, pasting, trying
+from toolcatalog.admin.base import CatalogAdmin
+from toolcatalog.admin.health import ToolPanel, window_in
+from toolcatalog.admin.pages import route
+from toolcatalog.admin.tool_form import FORMS
+from toolcatalog.admin.tool_state import COLOURS, States
+from toolcatalog.calls import Json
 from toolcatalog.kinds import KINDS
-from toolcatalog.models import Dependency, Tool, ToolCall
-from toolcatalog.runtime import snapshot
-from toolcatalog.runtime.outages import restore, stored_pauses
+from toolcatalog.models import Tool
+from toolcatalog.monitoring.figures import Figures
+from toolcatalog.monitoring.rollups import WINDOWS, Measure
 
+VIEW, ADD, CHANGE, TRY = (f"toolcatalog.{verb}_tool" for verb in ("view", "add", "change", "try"))
+COUNTED = {"calls": Measure.CALLS, "timeouts": Measure.TIMEOUT, "errors": Measure.ERROR}
 
-class DependencyInline(TabularInline):
-    model = Dependency
-    fk_name = "tool"
-    form = DependencyForm
-    formset = DependencyFormSet
-    fields = ["prerequisite", "given"]
-    extra = 0
-    verbose_name = "prerequisite"
-    verbose_name_plural = "Depends on"
+SCHEDULE = ["read_only", ("parallelizable", "max_concurrency"), "lock_key"]
+FAILING = [("timeout_ms", "max_result_bytes"), "fallback_prompt"]
+DISABLING = [
+    ("min_failures", "min_users"),
+    ("timeout_percent", "failure_percent"),
+    ("window_s", "pause_s"),
+    "recovery",
+]
 
 
 @admin.register(Tool)
 class ToolAdmin(CatalogAdmin):
-    form = ToolForm
-    inlines = [DependencyInline]
-    actions = ["switch_off", "restore_tools"]
-    list_display = [
-        "name",
-        "state",
-        "kind",
-        "read_only",
-        "timeout_ms",
-        "calls",
-        "timeouts",
-        "errors",
-    ]
+    change_form_template = "console/tool.html"
+    change_list_template = "console/tools.html"
+    actions = acting.ACTIONS
+    list_display = ["name", "state", "kind", "read_only", "timeout_ms", *COUNTED]
     list_filter = ["enabled", "read_only", "kind"]
+    list_per_page = 50
     search_fields = ["name", "description"]
-    conditional_fields = {
-        f"config_{k}": f"kind == '{name}'" for name, kind in KINDS.items() for k in kind.keys
-    }
-    fieldsets = [
-        (None, {"fields": ["name", "description", "enabled", "groups"]}),
-        ("What it runs", {"fields": ["kind", *conditional_fields, "credential"]}),
-        ("Arguments", {"fields": ["parameters", "bindings"]}),
-        (
-            "When it runs",
-            {"fields": ["read_only", ("parallelizable", "max_concurrency"), "lock_key"]},
-        ),
-        ("When it fails", {"fields": [("timeout_ms", "max_result_bytes"), "fallback_prompt"]}),
-        (
-            "Automatic disabling",
-            {
-                "fields": [
-                    ("min_failures", "min_users"),
-                    ("timeout_percent", "failure_percent"),
-                    ("window_s", "pause_s"),
-                    "recovery",
-                ]
-            },
-        ),
-    ]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Tool]:
-        tools: QuerySet[Tool] = super().get_queryset(request)
-        return tools.annotate(
-            call_count=_count(),
-            timeout_count=_count(status=Status.TIMEOUT),
-            error_count=_count(status=Status.ERROR),
-        )
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            route("paste/", pasting.paste, "toolcatalog_tool_paste", ADD),
+            route("graph/", graph.graph, "toolcatalog_tool_graph", VIEW),
+            route("<int:pk>/try/", trying.try_tool, "toolcatalog_tool_try", VIEW, TRY),
+            route("<int:pk>/act/<verb>/", acting.act_on_one, "toolcatalog_tool_act", CHANGE),
+            *super().get_urls(),
+        ]
 
-    def get_changelist_instance(self, request: HttpRequest) -> ChangeList:
-        changelist = super().get_changelist_instance(request)
-        catalog = snapshot.load()
-        pauses = stored_pauses()
-        for tool in changelist.result_list:
-            tool.state = state_of(tool, catalog, pauses)
-        return changelist
+    def sections(self, request: HttpRequest, row: Tool | None) -> list[Any]:
+        kind = KINDS[_kind(request, row)]
+        runs = [*(f"config_{key}" for key in kind.fields), *["credential"] * kind.takes_credential]
+        raw = ["parameters", "bindings"] if kind.takes_parameters else ["bindings"]
+        return [
+            (None, {"fields": ["name", "description"]}),
+            (kind.label, {"fields": runs}),
+            ("Parameters", {"fields": raw, "classes": ["parameters"]}),
+            ("When it runs", {"fields": SCHEDULE}),
+            ("When it fails", {"fields": FAILING}),
+            ("Who may use it", {"fields": ["enabled", "groups"]}),
+            ("Automatic disabling", {"fields": DISABLING, "classes": ["collapse"]}),
+        ]
+
+    def get_form(self, request: HttpRequest, obj: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().get_form(request, obj, *args, **kwargs, form=FORMS[_kind(request, obj)])
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> Json:
+        """A copy of another tool, or what a pasted command came to."""
+        if (pk := request.GET.get("copy", "")).isdecimal() and self.has_view_permission(request):
+            original = get_object_or_404(Tool, pk=pk)
+            own = {"name": f"{original.name[:59]}_copy", "credential": original.credential_id}
+            return original.definition() | own
+        return dict(request.session.get(pasting.DRAFT, {}) if pasting.DRAFT in request.GET else {})
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        """Also shows at the top, or on its field, each fault that the dependencies' check found."""
-        form = context["adminform"].form
-        for fault in (
-            f for inline in context["inline_admin_formsets"] for f in inline.formset.caused
-        ):
-            own = (fault.noun, fault.name) == (
-                "tool",
-                form.instance.name,
-            ) and fault.field in form.fields
-            form.add_error(*((fault.field, fault.message) if own else (None, str(fault))))
+        # Lazily, since Django holds the write lock until the page is handed to its template.
+        tool = context["original"]
+        context["panel"] = SimpleLazyObject(lambda: ToolPanel(tool, window_in(request)))
+        context["kinds"] = {name: kind.label for name, kind in KINDS.items()}
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def response_post_save_add(self, request: HttpRequest, obj: Tool) -> Any:
+        if self.has_view_permission(request):
+            return redirect("admin:toolcatalog_tool_change", obj.pk)  # where it can be tried
+        return super().response_post_save_add(request, obj)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Tool]:
+        """With its counts to sort by. They are worked out only for a list that does."""
+        tools: QuerySet[Tool] = super().get_queryset(request)
+        return tools.alias(
+            **{f"{name}_count": _count(measure) for name, measure in COUNTED.items()}
+        )
+
+    def get_changelist_instance(self, request: HttpRequest) -> ChangeList:
+        changelist = super().get_changelist_instance(request)
+        states = States()
+        counts = Figures(WINDOWS["7d"]).calls([tool.pk for tool in changelist.result_list])
+        for tool in changelist.result_list:
+            tool.state, tool.counts = states.of(tool), counts[tool.pk]
+        return changelist
 
     @display(label=COLOURS)  # type: ignore[untyped-decorator]
     def state(self, tool: Any) -> object:
         return tool.state
 
-    @admin.display(ordering="call_count")
+    @admin.display(ordering="calls_count", description="Calls in 7 days")
     def calls(self, tool: Any) -> int:
-        return int(tool.call_count)
+        return int(tool.counts.calls)
 
-    @admin.display(ordering="timeout_count")
+    @admin.display(ordering="timeouts_count")
     def timeouts(self, tool: Any) -> int:
-        return int(tool.timeout_count)
+        return int(tool.counts.timeout)
 
-    @admin.display(ordering="error_count")
+    @admin.display(ordering="errors_count")
     def errors(self, tool: Any) -> int:
-        return int(tool.error_count)
-
-    @admin.action(description="Switch off", permissions=["change"])
-    def switch_off(self, request: HttpRequest, tools: QuerySet[Tool]) -> None:
-        """Works on a broken tool too, whose own page cannot be saved until it is mended."""
-        for tool in tools:
-            tool.enabled = False
-            tool.save(update_fields=["enabled"])
-            self.log_change(request, tool, "Switched off.")
-
-    @admin.action(description="Restore: end automatic disabling", permissions=["change"])
-    def restore_tools(self, request: HttpRequest, tools: QuerySet[Tool]) -> None:
-        restored = [tool.name for tool in tools if restore(tool, request.user.get_username())]
-        if restored:
-            messages.success(request, f"Restored {', '.join(restored)}.")
-        else:
-            messages.info(request, "None of those tools was disabled automatically.")
+        return int(tool.counts.error)
 
 
-def _count(**only: str) -> Coalesce:
-    calls = ToolCall.objects.filter(tool_id=OuterRef("pk"), **only).order_by().values("tool_id")
-    return Coalesce(Subquery(calls.annotate(n=Count("*")).values("n"), IntegerField()), 0)
+def _kind(request: HttpRequest, tool: Tool | None) -> str:
+    name = tool.kind if tool else request.GET.get("kind", "")
+    return name if name in KINDS else "http"
+
+
+def _count(measure: Measure) -> Coalesce:
+    own = Figures(WINDOWS["7d"]).rows([measure]).filter(subject=Cast(OuterRef("pk"), TextField()))
+    total = own.values("subject").annotate(total=Sum("amount")).values("total")
+    return Coalesce(Subquery(total, IntegerField()), 0)

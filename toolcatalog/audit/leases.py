@@ -7,10 +7,11 @@ from functools import partial
 
 from django.db.models import Exists, F, OuterRef
 
-from toolcatalog.audit.metrics import CALLS
+from toolcatalog.alerts.raising import ALERTED, alert_unknown_outcome
 from toolcatalog.audit.writer import Writer
 from toolcatalog.calls import Json, Status
 from toolcatalog.models import RUNNING, ToolCall, Turn
+from toolcatalog.monitoring.metrics import CALLS, UNKNOWN_OUTCOMES
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ async def renew_leases(writer: Writer, alive: Collection[str], lease_s: float) -
     ending = {"status": Status.INTERRUPTED, "error": CAUSE}
     for facts in calls:
         CALLS.labels(facts["tool"], Status.INTERRUPTED.value).inc()
+        UNKNOWN_OUTCOMES.inc()
         log.warning("call ended", extra={"facts": facts | ending | {"outcome_unknown": True}})
     for facts in turns:
         log.warning("turn ended", extra={"facts": facts | ending})
@@ -38,5 +40,7 @@ def _renew(alive: Collection[str], lease_s: float, _: object) -> tuple[list[Json
     in_a_turn = Exists(running.filter(id=OuterRef("trace_id")))
     orphans = ToolCall.objects.filter(~in_a_turn, status=RUNNING).order_by()
     calls = [dict(row) for row in orphans.values("trace_id", "tool", "username", call=F("id"))]
+    for call in orphans.values(*ALERTED):
+        alert_unknown_outcome(call | {"status": Status.INTERRUPTED})
     orphans.update(status=Status.INTERRUPTED, outcome_unknown=True, error=CAUSE)
     return turns, calls

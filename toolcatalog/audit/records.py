@@ -1,6 +1,5 @@
 """The statements that record a call or a turn."""
 
-import time
 from datetime import UTC, datetime
 
 import msgspec
@@ -8,7 +7,8 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models import Q
 
 from toolcatalog import database
-from toolcatalog.calls import Call, Context, Json, Result, Status
+from toolcatalog.alerts.raising import ALERTED, alert_unknown_outcome
+from toolcatalog.calls import Call, Context, Json, Result, Status, moment_of
 from toolcatalog.models import RUNNING, ToolCall, Turn
 from toolcatalog.spec import Spec
 
@@ -21,6 +21,7 @@ ENDING = (
     "error",
     "started_at",
     "duration_ms",
+    "waited_for",
 )
 END_A_WRITE = database.overwriting(ENDING)
 LONGEST_NAME = 200
@@ -35,6 +36,7 @@ class Report(msgspec.Struct, frozen=True):
     tool: Spec | None
     result: Result
     told: str
+    waited_for: str = ""
 
 
 def record_call(report: Report, most: int, cursor: CursorWrapper) -> None:
@@ -47,8 +49,11 @@ def record_call(report: Report, most: int, cursor: CursorWrapper) -> None:
         "status": result.status.value,
         "result": reply,
         "told": "" if report.told == reply else report.told,
+        "waited_for": report.waited_for,
     }
     database.insert(cursor, ToolCall, row, END_A_WRITE)
+    if result.outcome_unknown:
+        alert_unknown_outcome(ToolCall.objects.values(*ALERTED).get(pk=report.call.id))
 
 
 def record_write(
@@ -84,7 +89,7 @@ def _call_row(
         "tool_id": tool.id if tool else None,
         "tool_version": tool.version if tool else "",
         "read_only": tool.read_only if tool else None,
-        "started_by": "server" if call.asked is None else "model",
+        "started_by": "try" if context.is_try else "server" if call.asked is None else "model",
         "sent": result.sent,
         "outcome_unknown": result.outcome_unknown,
         "served_by": result.served_by,
@@ -94,6 +99,7 @@ def _call_row(
         "queued_ms": result.queued_ms,
         "duration_ms": result.duration_ms,
         "idempotency_key": "",
+        "waited_for": "",
     }
 
 
@@ -116,6 +122,22 @@ class Opening(msgspec.Struct, frozen=True):
     lease_until: float
 
 
+class Round(msgspec.Struct, omit_defaults=True):
+    """One request to the model."""
+
+    started_at: float
+    #: Until the first of its words or calls; None if there was none.
+    first_output_ms: float | None = None
+    duration_ms: float = 0.0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    finish_reason: str = ""
+    #: How it failed, in a few words of our own.
+    failure: str = ""
+    #: Whether this one request may be to blame for that, and not the endpoint.
+    doubtful: bool = False
+
+
 class Ending(msgspec.Struct, frozen=True):
     status: str = RUNNING
     answer: str = ""
@@ -123,14 +145,19 @@ class Ending(msgspec.Struct, frozen=True):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     duration_ms: float = 0.0
+    rounds: tuple[Round, ...] = ()
 
 
 def open_turn(context: Context, opening: Opening, cursor: CursorWrapper) -> bool:
     """Takes the conversation's lease, unless it is held or the message has had its turn."""
-    row = _labels(cursor, context, time.time()) | {"id": context.trace_id}
-    row |= msgspec.structs.asdict(opening) | msgspec.structs.asdict(Ending())
+    row = _labels(cursor, context, moment_of(context.trace_id)) | {"id": context.trace_id}
+    row |= msgspec.structs.asdict(opening) | _columns(Ending())
     return bool(database.insert(cursor, Turn, row, "ON CONFLICT DO NOTHING"))
 
 
 def end_turn(context: Context, ending: Ending, cursor: CursorWrapper) -> None:
-    database.update(cursor, Turn, context.trace_id, msgspec.structs.asdict(ending))
+    database.update(cursor, Turn, context.trace_id, _columns(ending))
+
+
+def _columns(ending: Ending) -> Json:
+    return msgspec.structs.asdict(ending) | {"rounds": msgspec.json.encode(ending.rounds).decode()}

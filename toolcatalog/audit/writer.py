@@ -36,6 +36,8 @@ class Writer:
         self._pending: list[Pending] = []
         self._kept: list[Pending] = []
         self._flushing: asyncio.Task[None] | None = None
+        #: Whether the database was locked, full or gone at the last commit.
+        self.failing = False
 
     def commit(self, job: Job[T]) -> asyncio.Future[T]:
         """Resolves once the job is durable, or raises NotRecorded."""
@@ -65,13 +67,14 @@ class Writer:
         while self._pending:
             batch, self._pending = self._kept + self._pending, []
             outcomes = await loop.run_in_executor(self._thread, _commit, [p.job for p in batch])
-            self._kept = []
+            self._kept, self.failing = [], False
             for pending, outcome in zip(batch, outcomes, strict=True):
                 self._report(pending, outcome)
         self._flushing = None
 
     def _report(self, pending: Pending, outcome: object) -> None:
         done, error = pending.done, outcome.error if isinstance(outcome, Failed) else None
+        self.failing |= isinstance(error, OperationalError)
         if not done:
             self._kept += [pending] if isinstance(error, OperationalError) else []
         elif done.cancelled():

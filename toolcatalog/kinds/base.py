@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import aiohttp
+from django import forms
 from msgspec import Struct
 
 from toolcatalog.calls import Json, Result, storable
@@ -31,8 +32,13 @@ def http_session() -> aiohttp.ClientSession:
 class Kind(ABC):
     """One tool's configuration, checked and ready to run."""
 
-    #: The keys that `config` may have.
-    keys: ClassVar[tuple[str, ...]]
+    #: What the admin calls it.
+    label: ClassVar[str]
+    #: The keys that `config` may have, each with its field in the tool's form.
+    fields: ClassVar[dict[str, forms.Field]]
+    takes_credential: ClassVar[bool] = True
+    #: Whether the operator writes its parameters, or they come with it.
+    takes_parameters: ClassVar[bool] = True
     threaded: ClassVar[bool] = False
     default_concurrency: ClassVar[int] = 64
 
@@ -40,6 +46,11 @@ class Kind(ABC):
     schema: Json
     #: Used where the operator wrote none.
     description: str = ""
+
+    @classmethod
+    def spelt_out(cls, config: Json) -> Json:
+        """A config as its form shows it, however loosely a file wrote it."""
+        return config
 
     @abstractmethod
     def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:

@@ -2,18 +2,22 @@
 
 import codecs
 import re
+from urllib.parse import quote, urlencode
 
 import aiohttp
 import msgspec
 from aiohttp import ClientResponse
+from django import forms
+from yarl import URL
 
-from toolcatalog.calls import Json, Result, Status
+from toolcatalog.calls import Json, Result, Status, span_of
 from toolcatalog.faults import blaming
 from toolcatalog.functions import Invocation
 from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe
 from toolcatalog.kinds.resending import Guard, NotResent
 from toolcatalog.kinds.urls import UrlTemplate
-from toolcatalog.origins import Secret
+from toolcatalog.origins import MASK, Secret
+from toolcatalog.typed import PairsField
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 WITHOUT_BODY = ("GET", "DELETE")
@@ -29,13 +33,31 @@ OUR_HEADERS = ("content-length", "transfer-encoding", "traceparent", "idempotenc
 
 
 class Http(Kind):
-    keys = ("method", "url", "headers")
+    label = "HTTP request"
+    fields = {
+        "method": forms.ChoiceField(
+            choices=[(method, method) for method in METHODS],
+            help_text="GET looks something up. The others usually change something.",
+        ),
+        "url": forms.CharField(
+            label="URL",
+            help_text="Such as https://shop.example/orders/{order_id}. Other parameters go in the "
+            "query of a GET or DELETE, and otherwise in a JSON body.",
+        ),
+        "headers": PairsField(
+            ": ", "Accept-Language: en", help_text="One a line, such as Accept-Language: en."
+        ),
+    }
+
+    @classmethod
+    def spelt_out(cls, config: Json) -> Json:
+        return config | {"method": str(config.get("method", "GET")).strip().upper()}
 
     def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
         self.schema = schema
         self._secret = secret
         with blaming("config", "method: "):
-            self._method = str(config.get("method", "GET")).strip().upper()
+            self._method = self.spelt_out(config)["method"]
             if self._method not in METHODS:
                 raise ValueError(f"must be one of {', '.join(METHODS)}.")
         with blaming("config", "url: "):
@@ -58,16 +80,18 @@ class Http(Kind):
             url = self._url.fill(arguments, self._query if has_body else rest | self._query)
         except ValueError as error:
             return Result(Status.INVALID, str(error))
-        guard = Guard(invocation.is_write)
+        guard, headers = Guard(invocation.is_write), self._headers_for(invocation, has_body)
+        data = msgspec.json.encode(rest) if has_body else None
+        if invocation.context.is_try:
+            invocation.request = self._shown(url, headers, data)
         try:
             async with clients.http.request(
-                self._method,
-                url,
-                headers=self._headers_for(invocation, has_body),
-                data=msgspec.json.encode(rest) if has_body else None,
-                middlewares=(guard,),
+                self._method, url, headers=headers, data=data, middlewares=(guard,)
             ) as response:
-                result = self._judge(response, await _read(response, clients.reply_bytes), clients)
+                text, cut = await _read(response, clients.reply_bytes)
+                result = _judge(response, text := self._mask(text), cut)
+                if invocation.context.is_try:
+                    invocation.reply = f"{response.status} {response.reason}\n\n{text}"
         except aiohttp.ClientConnectorError as error:
             result = Result(Status.ERROR, error=describe(error))
         except (aiohttp.ClientError, NotResent) as error:
@@ -77,7 +101,7 @@ class Http(Kind):
         return result
 
     def _headers_for(self, invocation: Invocation, has_body: bool) -> dict[str, str]:
-        span = invocation.call.id[-16:]
+        span = span_of(invocation.call.id)
         headers = {"traceparent": f"00-{invocation.context.trace_id}-{span}-01"}
         if has_body:
             headers["content-type"] = "application/json"
@@ -85,26 +109,36 @@ class Http(Kind):
             headers["Idempotency-Key"] = invocation.idempotency_key
         return headers | self._headers
 
-    def _judge(self, response: ClientResponse, body: bytearray, clients: Clients) -> Result:
-        cut = len(body) > clients.reply_bytes
-        text = body[: clients.reply_bytes].decode(_charset(response), "replace")
-        text, status = self._mask(text.removeprefix("\ufeff")), response.status
-        if status < 300:
-            return Result(Status.OK, text, cut=cut)
-        said = f"The service answered {status}: {text[:QUOTED_CHARACTERS] or response.reason}"
-        if 400 <= status < 500 and status not in SERVICE_FAULTS:
-            return Result(Status.REFUSED, said)
-        return Result(Status.ERROR, error=said, outcome_unknown=status not in SERVICE_FAULTS)
+    def _shown(self, url: URL, headers: dict[str, str], data: bytes | None) -> str:
+        address = str(url)
+        if self._query:
+            pair = urlencode(self._query, quote_via=quote)
+            address = address.replace(pair, f"{pair.partition('=')[0]}={MASK}")
+        secret = self._secret.header if self._secret else ""
+        lines = [f"{name}: {MASK if name == secret else value}" for name, value in headers.items()]
+        return "\n".join([f"{self._method} {address}", *lines, "", (data or b"").decode()]).strip()
 
     def _mask(self, text: str) -> str:
         return self._secret.mask(text) if self._secret else text
 
 
-async def _read(response: ClientResponse, most: int) -> bytearray:
+async def _read(response: ClientResponse, most: int) -> tuple[str, bool]:
+    """The start of the body, and whether there was more."""
     body = bytearray()
     while len(body) <= most and (chunk := await response.content.readany()):
         body += chunk
-    return body
+    text = body[:most].decode(_charset(response), "replace")
+    return text.removeprefix("\ufeff"), len(body) > most
+
+
+def _judge(response: ClientResponse, text: str, cut: bool) -> Result:
+    status = response.status
+    if status < 300:
+        return Result(Status.OK, text, cut=cut)
+    said = f"The service answered {status}: {text[:QUOTED_CHARACTERS] or response.reason}"
+    if 400 <= status < 500 and status not in SERVICE_FAULTS:
+        return Result(Status.REFUSED, said)
+    return Result(Status.ERROR, error=said, outcome_unknown=status not in SERVICE_FAULTS)
 
 
 def _charset(response: ClientResponse) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 from asgiref.sync import async_to_sync
+from django import forms
 from django.db import connections
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
@@ -26,9 +27,21 @@ log = logging.getLogger(__name__)
 
 
 class Python(Kind):
-    keys = ("function",)
+    label = "Python function"
+    fields = {
+        "function": forms.ChoiceField(
+            choices=lambda: [("", "Choose a function"), *((name, name) for name in functions())],
+            help_text="One of the @tool functions in TOOLCATALOG_TOOL_MODULES, such as "
+            "shop.tools.quote. Its type hints give the parameters.",
+        )
+    }
+    takes_credential = takes_parameters = False
     threaded = True
     default_concurrency = 16
+
+    @classmethod
+    def spelt_out(cls, config: Json) -> Json:
+        return {"function": dotted_name(str(config.get("function", "")))}
 
     def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
         with blaming("config", "function: "):
@@ -48,6 +61,9 @@ class Python(Kind):
             arguments = self._signature.convert(invocation.call.arguments)
         except msgspec.ValidationError as error:
             return Result(Status.INVALID, str(error))
+        if invocation.context.is_try:
+            written = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+            invocation.request = f"{self._function.__name__}({written})"
         done: Future[Result] = Future()
         unwanted: Future[None] = Future()
 

@@ -1,18 +1,28 @@
-"""The catalog that operators edit, the state that workers share, and the records."""
+"""The catalog that operators edit, the state that workers share, the records and the rollups."""
 
+from toolcatalog.models.alerts import Alert, Delivery, Receiver
+from toolcatalog.models.changes import Change
 from toolcatalog.models.credential import Credential
 from toolcatalog.models.records import RUNNING, BreakerEvent, ToolCall, Turn
 from toolcatalog.models.state import Lock, Outage, Revision
+from toolcatalog.models.stats import Failure, SlowTurn, Tally
 from toolcatalog.models.tool import Dependency, Tool
 
 __all__ = [
     "RUNNING",
+    "Alert",
     "BreakerEvent",
+    "Change",
     "Credential",
+    "Delivery",
     "Dependency",
+    "Failure",
     "Lock",
     "Outage",
+    "Receiver",
     "Revision",
+    "SlowTurn",
+    "Tally",
     "Tool",
     "ToolCall",
     "Turn",

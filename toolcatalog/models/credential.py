@@ -3,27 +3,28 @@
 from base64 import b64encode
 from urllib.parse import quote
 
-import msgspec
-from cryptography.fernet import Fernet, InvalidToken
-from django.conf import settings
 from django.db import models
 
 from toolcatalog.faults import blaming
-from toolcatalog.models.fields import CatalogRow, plain_name
+from toolcatalog.models.fields import plain_name
+from toolcatalog.models.rows import SecretRow
 from toolcatalog.origins import Secret, origin_of
 
 
-class Credential(CatalogRow):
+class Credential(SecretRow):
     class Kind(models.TextChoices):
         BEARER = "bearer", "Bearer token"
         HEADER = "header", "Named header"
         BASIC = "basic", "User name and password"
         QUERY = "query", "Query parameter"
 
+    noun = "credential"
     #: The fields that only one kind has.
     PARTICULARS = {"header": Kind.HEADER, "username": Kind.BASIC, "parameter": Kind.QUERY}
 
-    name = models.CharField(max_length=64, unique=True, validators=[plain_name])
+    name = models.CharField(
+        max_length=64, unique=True, validators=[plain_name], help_text="Such as shop."
+    )
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.BEARER)
     origin = models.CharField(
         max_length=255, help_text="The only place it is ever sent, such as https://shop.example."
@@ -35,9 +36,6 @@ class Credential(CatalogRow):
     parameter = models.CharField(
         max_length=64, blank=True, validators=[plain_name], help_text="Such as api_key."
     )
-    sealed = models.TextField(editable=False, blank=True)
-    #: The `${CATALOG_…}` variable that the secret came from, for an export to name again.
-    variable = models.CharField(max_length=128, editable=False, blank=True)
 
     class Meta:
         ordering = ["name"]
@@ -52,7 +50,7 @@ class Credential(CatalogRow):
         with blaming("secret"):
             if not secret.isprintable():
                 raise ValueError("must be a single line of text.")
-        self.sealed = _cipher().encrypt(msgspec.json.encode([origin, secret])).decode()
+        self._seal(origin, secret)
 
     def clean(self) -> None:
         with blaming("origin"):
@@ -66,12 +64,7 @@ class Credential(CatalogRow):
 
     def reveal(self) -> Secret:
         """Raises ValueError if there is no secret for this origin."""
-        if not self.sealed:
-            raise ValueError("is required.")
-        try:
-            origin, secret = msgspec.json.decode(_cipher().decrypt(self.sealed))
-        except InvalidToken:
-            raise ValueError(f"enter {self.name}'s secret again: the key has changed.") from None
+        origin, secret = self._unseal()
         if origin != self.origin:
             raise ValueError(f"enter {self.name}'s secret again: it was entered for {origin}.")
         if self.kind == self.Kind.HEADER:
@@ -83,7 +76,3 @@ class Credential(CatalogRow):
             return Secret.bearer(self.name, origin, secret)
         pair = b64encode(f"{self.username}:{secret}".encode()).decode()
         return Secret(self.name, origin, "authorization", f"Basic {pair}", (pair, secret))
-
-
-def _cipher() -> Fernet:
-    return Fernet(settings.TOOLCATALOG_CREDENTIAL_KEY)

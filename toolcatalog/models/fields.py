@@ -28,12 +28,3 @@ def groups_field() -> models.JSONField:
         validators=[group_names],
         help_text="Only members of these groups may use it. With none, anyone signed in may.",
     )
-
-
-class CatalogRow(models.Model):
-    #: For each key of the catalog file, each text that had a `${CATALOG_…}` variable, and what that
-    #: came to. An export writes the variable again for as long as the value is unchanged.
-    templates = models.JSONField(default=dict, blank=True, editable=False)
-
-    class Meta:
-        abstract = True

@@ -29,7 +29,7 @@ class ToolCall(TurnRecord):
     tool = models.CharField(max_length=200)
     #: Null for a name that the model invented.
     tool_id = models.BigIntegerField(null=True)
-    tool_version = models.CharField(max_length=16, blank=True)
+    tool_version = models.CharField(max_length=32, blank=True)
     read_only = models.BooleanField(null=True)
     started_by = models.CharField(max_length=16)
     status = models.CharField(max_length=16, choices=[(str(s), str(s)) for s in (*Status, RUNNING)])
@@ -45,13 +45,14 @@ class ToolCall(TurnRecord):
         "what the model was told", blank=True, help_text="Kept where it differs from the result."
     )
     queued_ms = models.FloatField("queued (ms)", default=0)
+    #: What let it start: the end of the call with this id, "lock", or "message" for its end.
+    waited_for = models.CharField(max_length=32, blank=True)
     idempotency_key = models.CharField(max_length=32, blank=True)
 
     class Meta:
         ordering = ["-id"]
         default_permissions = ["view"]
         indexes = [
-            models.Index(fields=["tool_id", "status"], name="calls_by_tool"),
             models.Index(fields=["started_at", "id"], name="calls_by_time"),
             models.Index(
                 fields=["conversation"], name="writes", condition=models.Q(read_only=False)
@@ -79,6 +80,8 @@ class Turn(TurnRecord):
     prompt_version = models.CharField(max_length=16)
     prompt_tokens = models.PositiveBigIntegerField(default=0)
     completion_tokens = models.PositiveBigIntegerField(default=0)
+    #: The times of each request to the model, as a JSON list of `Round`.
+    rounds = models.TextField(editable=False, default="[]")
     #: In seconds since the epoch.
     lease_until = models.FloatField(editable=False)
 
@@ -99,17 +102,23 @@ class Turn(TurnRecord):
 
 
 class BreakerEvent(models.Model):
-    """A tool passing its threshold, or being restored."""
+    """A tool passing its threshold, being restored, or being switched by an operator."""
 
     class Change(models.TextChoices):
         DISABLED = "disabled"
         ALERTED = "alerted", "Past its threshold, left on"
         RESTORED = "restored"
+        SWITCHED_OFF = "switched_off", "Switched off"
+        SWITCHED_ON = "switched_on", "Switched on"
 
     at = models.DateTimeField(auto_now_add=True)
     tool = models.CharField(max_length=64)
+    tool_id = models.BigIntegerField(db_index=True)
     change = models.CharField(max_length=16, choices=Change)
-    affects = models.TextField(help_text="Everyone, or the user for whom alone it changed.")
+    affects = models.TextField(
+        default="everyone", help_text="Everyone, or the user for whom alone it changed."
+    )
+    operator = models.CharField(max_length=150, blank=True, help_text="Empty if it was automatic.")
     reason = models.TextField()
 
     class Meta:

@@ -3,8 +3,7 @@
 from django.db import connection, models
 
 from toolcatalog.calls import new_id
-from toolcatalog.database import insert, overwriting
-from toolcatalog.models.tool import Tool
+from toolcatalog.database import insert, overwriting, select
 
 
 class Revision(models.Model):
@@ -15,6 +14,10 @@ class Revision(models.Model):
     def __str__(self) -> str:
         return self.stamp
 
+    @staticmethod
+    def current() -> str:
+        return "".join(stamp for (stamp,) in select("SELECT stamp FROM toolcatalog_revision"))
+
     @classmethod
     def advance(cls, **_signal: object) -> None:
         with connection.cursor() as cursor:
@@ -24,7 +27,7 @@ class Revision(models.Model):
 class Outage(models.Model):
     """A tool that is past its threshold. The row goes when the tool is restored."""
 
-    tool = models.ForeignKey(Tool, models.CASCADE, related_name="outages")
+    tool = models.ForeignKey("Tool", models.CASCADE, related_name="outages")
     #: 0 when the tool is disabled for everyone.
     user_id = models.BigIntegerField()
     #: When a trial is due, in seconds since the epoch.

@@ -1,5 +1,7 @@
 """A tool and its dependencies, as operators edit them."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from hashlib import sha256
 
 import msgspec
@@ -12,18 +14,22 @@ from toolcatalog.kinds import KINDS, Kind
 from toolcatalog.models.credential import Credential
 from toolcatalog.models.fields import (
     LONGEST_TIMEOUT_MS,
-    CatalogRow,
     between,
     groups_field,
     plain_name,
 )
+from toolcatalog.models.rows import SwitchedRow
+from toolcatalog.models.state import Revision
 from toolcatalog.parameters import Parameters, checked_schema
 from toolcatalog.spec import DEFAULT_FALLBACK, Recovery, Spec, Thresholds
 
 USUAL = Thresholds()
 
 
-class Tool(CatalogRow):
+class Tool(SwitchedRow):
+    noun = "tool"
+    related = ("credential", "dependencies__prerequisite")
+
     name = models.CharField(
         max_length=64,
         unique=True,
@@ -32,20 +38,23 @@ class Tool(CatalogRow):
     )
     description = models.TextField(
         blank=True,
-        help_text="Tells the model when to use it. A Python tool defaults to its docstring.",
-    )
-    enabled = models.BooleanField(
-        default=True, help_text="Your own switch. Nothing automatic ever changes it."
+        help_text='Tells the model when to use it, such as "One order, with its items and '
+        'status." A Python tool defaults to its docstring.',
     )
     groups = groups_field()
     kind = models.CharField(max_length=16, choices=[(k, k) for k in KINDS], default="http")
     config = models.JSONField(default=dict, blank=True)
-    credential = models.ForeignKey(Credential, models.PROTECT, null=True, blank=True)
+    credential = models.ForeignKey(
+        Credential,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        help_text="The token or password that the service wants. Add one with +.",
+    )
     parameters = models.JSONField(
         default=dict,
         blank=True,
-        help_text='A JSON Schema, such as {"properties": {"order_id": {"type": "string"}}}. '
-        "Leave it empty for a Python tool.",
+        help_text='A JSON Schema, such as {"properties": {"order_id": {"type": "string"}}}.',
     )
     bindings = models.JSONField(
         default=dict,
@@ -75,7 +84,7 @@ class Tool(CatalogRow):
         "timeout (ms)",
         default=10_000,
         validators=between(1, LONGEST_TIMEOUT_MS),
-        help_text="Past this the call is cancelled, and the model gets the fallback prompt.",
+        help_text="Such as 1500. Past it the call is cancelled, and the model gets the fallback.",
     )
     max_result_bytes = models.PositiveIntegerField(
         default=32_000,
@@ -84,7 +93,8 @@ class Tool(CatalogRow):
     )
     fallback_prompt = models.TextField(
         blank=True,
-        help_text=f"What the model is told when the tool fails. Empty means: {DEFAULT_FALLBACK}",
+        help_text="What the model is told when the tool fails, such as “Order tracking is slow. "
+        f"Suggest the My Orders page.” Empty means “{DEFAULT_FALLBACK}”",
     )
 
     min_failures = models.PositiveIntegerField(
@@ -125,15 +135,24 @@ class Tool(CatalogRow):
         choices=[
             (Recovery.AUTO.value, "Comes back after a trial call succeeds"),
             (Recovery.MANUAL.value, "Stays disabled until an operator restores it"),
-            (Recovery.ALERT_ONLY.value, "Is never disabled; only record and log it"),
+            (Recovery.ALERT_ONLY.value, "Is never disabled; only raise an alert"),
         ],
     )
 
     class Meta:
         ordering = ["name"]
+        permissions = [
+            ("try_tool", "Can try a tool"),
+            ("try_bound_values", "Can type in a bound value when trying a tool"),
+        ]
 
     def __str__(self) -> str:
         return self.name
+
+    def definition(self) -> Json:
+        links = {link.prerequisite.name: link.given for link in self.dependencies.all()}
+        given = {name: arguments for name, arguments in links.items() if arguments}
+        return super().definition() | {"depends_on": list(links), "with": given}
 
     def compile(self) -> Spec:
         """The tool by itself, not yet linked to its prerequisites. Raises ValidationError."""
@@ -179,9 +198,9 @@ class Tool(CatalogRow):
                 raise ValueError(f"must be one of {', '.join(KINDS)}.")
         with blaming("config"):
             if not isinstance(self.config, dict):
-                raise ValueError(f"must be a mapping with the keys {', '.join(kind.keys)}.")
-            if unknown := sorted(self.config.keys() - set(kind.keys)):
-                raise ValueError(f"{unknown[0]}: unknown key. It takes {', '.join(kind.keys)}.")
+                raise ValueError(f"must be a mapping with the keys {', '.join(kind.fields)}.")
+            if unknown := sorted(self.config.keys() - set(kind.fields)):
+                raise ValueError(f"{unknown[0]}: unknown key. It takes {', '.join(kind.fields)}.")
         with blaming("parameters"):
             schema = checked_schema(self.parameters)
         with blaming("credential"):
@@ -190,7 +209,8 @@ class Tool(CatalogRow):
 
     def _version(self, kind: Kind) -> str:
         values = [getattr(self, field.attname) for field in self._meta.fields if field.editable]
-        return sha256(msgspec.json.encode([values, kind.schema], order="sorted")).hexdigest()[:16]
+        digest = sha256(msgspec.json.encode([values, kind.schema], order="sorted")).hexdigest()
+        return f"{self.version}-{digest[:12]}"
 
 
 class Dependency(models.Model):
@@ -200,15 +220,35 @@ class Dependency(models.Model):
         "with",
         default=dict,
         blank=True,
-        help_text='Its arguments, such as {"order_id": "arguments.order_id"}.',
     )
 
     class Meta:
         ordering = ["id"]
+        default_permissions = ()
         verbose_name_plural = "dependencies"
 
     def __str__(self) -> str:
         return f"{self.tool} needs {self.prerequisite}"
+
+    @staticmethod
+    def replace(wanted: "Mapping[Tool, list[Dependency]]") -> None:
+        """Gives each tool these dependencies and no others."""
+        stored = defaultdict(list)
+        for tool_id, *link in Dependency.objects.values_list("tool", "prerequisite", "given"):
+            stored[tool_id].append(link)
+        changed = {
+            tool: links
+            for tool, links in wanted.items()
+            if stored[tool.pk] != [[link.prerequisite_id, link.given] for link in links]
+        }
+        if changed:
+            Dependency.objects.filter(tool__in=changed).delete()
+            Dependency.objects.bulk_create(
+                Dependency(tool=tool, prerequisite_id=link.prerequisite_id, given=link.given)
+                for tool, links in changed.items()
+                for link in links
+            )
+            Revision.advance()
 
 
 def expressions(sources: Json) -> dict[str, Expression]:

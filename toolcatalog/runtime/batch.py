@@ -8,11 +8,10 @@ from typing import Protocol
 from django.db.backends.utils import CursorWrapper
 from msgspec.structs import replace
 
-from toolcatalog.audit.log import log_call
-from toolcatalog.audit.metrics import count_call
 from toolcatalog.audit.records import Report, record_call
 from toolcatalog.audit.writer import Job, NotRecorded
 from toolcatalog.calls import Ask, Call, Context, Result, Status, trace_id
+from toolcatalog.monitoring.listener import BatchReport
 from toolcatalog.runtime.executor import Attempt
 from toolcatalog.runtime.memory import Memory
 from toolcatalog.runtime.order import Tools
@@ -21,8 +20,8 @@ from toolcatalog.runtime.services import Runtime
 from toolcatalog.runtime.steps import Step
 from toolcatalog.spec import DEFAULT_FALLBACK
 
-#: Each hears of every call once, when it has ended.
-LISTENERS = (count_call, log_call)
+#: What a call can have waited for, beside the end of another call.
+MESSAGE, LOCK = "message", "lock"
 
 #: Stores the message, given what the model is told of each call; "" where that is not known yet.
 Remember = Callable[[Sequence[str], CursorWrapper], None]
@@ -49,7 +48,7 @@ class Batch:
         self._context = context
         self._memory = memory
         self._observer = observer
-        bar = partial(runtime.executor.bar, user=context.user)
+        bar = partial(runtime.executor.bar, context=context)
         self._schedule = Schedule(tools, bar, context, memory, runtime.limits)
         self._remember: Remember | None = None
         self._deadline: asyncio.TimerHandle | None = None
@@ -57,6 +56,9 @@ class Batch:
         self._attempts: dict[Step, Attempt] = {}
         self._locks: dict[Step, asyncio.Task[None]] = {}
         self._told: dict[Step, str] = {}
+        self._waited_for: dict[Step, str] = {}
+        self._listeners = runtime.listeners(context)
+        self._sent: list[Result] = []
 
     def hear(self, asks: Sequence[Ask]) -> None:
         """Starts what may start while the message is still streaming."""
@@ -68,7 +70,7 @@ class Batch:
         why = f"The message's calls were not done within {timeout_s * 1000:.0f} ms."
         loop = asyncio.get_running_loop()
         self._deadline = loop.call_later(timeout_s, self.abort, Status.TIMEOUT, why)
-        self._carry_out(self._schedule.close(asks, whole))
+        self._carry_out(self._schedule.close(asks, whole), MESSAGE)
 
     def abort(self, status: Status, why: str, asks: Sequence[Ask] | None = None) -> None:
         """Ends every unfinished call, including those of `asks` that were not heard yet."""
@@ -77,15 +79,24 @@ class Batch:
     async def answers(self) -> list[str]:
         """What the model is told of each of its calls, once all have ended and are recorded."""
         await self._done.wait()
+        if self._sent:
+            report, self._sent = BatchReport.of(self._sent), []
+            for listener in self._listeners:
+                listener.batch_ended(report)
         return self._so_far()
 
-    def _carry_out(self, actions: list[Action]) -> None:
+    def _carry_out(self, actions: list[Action], cause: str = "") -> None:
+        """`cause` is the news that the schedule answered with these actions."""
         for action in actions:
+            if not isinstance(action, Withdraw):
+                self._waited_for[action.step] = cause
             match action:
                 case Run(step):
                     attempt = Attempt(self._context, step.call(), step.tool, self._remembering)
                     self._attempts[step] = attempt
                     self._observer.call_started(attempt.call)
+                    for listener in self._listeners:
+                        listener.call_started(step.tool)
                     self._spawn(self._run(step, attempt))
                 case Answer(step, result):
                     self._unlock(step)
@@ -115,7 +126,7 @@ class Batch:
 
     async def _hold(self, step: Step, key: str) -> None:
         def taken() -> None:
-            self._carry_out(self._schedule.locked(step))
+            self._carry_out(self._schedule.locked(step), LOCK)
 
         try:
             await self._runtime.locks.hold(key, step.id, step.tool.timeout_s, taken)
@@ -140,7 +151,9 @@ class Batch:
     async def _end(self, step: Step, call: Call, result: Result) -> None:
         trace_id.set(self._context.trace_id)  # a stop comes from outside the turn
         self._told[step] = self._tell(step, result)
-        report = Report(self._context, call, step.known, result, self._told[step])
+        self._sent += [result] if result.sent else []
+        facts = step.known, result, self._told[step], self._waited_for[step]
+        report = Report(self._context, call, *facts)
         try:
             await self._runtime.writer.commit(self._record(report))
         except NotRecorded as failure:
@@ -148,10 +161,10 @@ class Batch:
             result = _withheld(step, result)
             self._told[step] = result.for_model(0)
             self._runtime.writer.post(self._record(replace(report, told=self._told[step])))
-        for listener in LISTENERS:
-            listener(report)
+        for listener in self._listeners:
+            listener.call_ended(report)
         self._observer.call_ended(call, result)
-        self._carry_out(self._schedule.ended(step, result))
+        self._carry_out(self._schedule.ended(step, result), step.id)
 
     def _record(self, report: Report) -> Job[None]:
         wrote = report.tool and report.result.sent and not report.tool.read_only

@@ -68,9 +68,9 @@ class Executor:
     def is_disabled(self, tool: Spec, user: User) -> bool:
         return not tool.enabled or self.outages.is_paused(tool, user)
 
-    def bar(self, name: str, user: User) -> Result | None:
+    def bar(self, name: str, context: Context) -> Result | None:
         """Why the tool is closed to this user, by the catalog as it stands now."""
-        catalog = self.catalog()
+        catalog, user = self.catalog(), context.user
         if not (tool := catalog.tools.get(name)):
             fallbacks = (row.fallback for row in catalog.rows.values() if row.name == name)
             why = "The tool was removed or cannot be loaded."
@@ -78,17 +78,26 @@ class Executor:
         if not user.may_use(tool.groups):
             return Result(Status.DENIED, f"This user is not allowed to use {name}.")
         for needed in map(catalog.tools.__getitem__, sorted(tool.lineage)):
-            if self.is_disabled(needed, user):
+            if self.is_disabled(needed, user) and not context.is_try:
                 return needed.degraded(Status.DISABLED, f"{needed.name} is disabled.")
         return None
 
     async def run(self, attempt: Attempt) -> Result:
         """Raises only NotRecorded, when a write's row cannot be committed; it is then not sent."""
-        tool, user = attempt.tool, attempt.context.user
-        if barred := attempt.withdrawn or self.bar(tool.name, user):
+        tool, context = attempt.tool, attempt.context
+        if barred := attempt.withdrawn or self.bar(tool.name, context):
             return barred
-        if not (ticket := self.outages.admit(tool, user)):
+        if context.is_try:
+            return await self._in_a_slot(attempt)
+        if not (ticket := self.outages.admit(tool, context.user)):
             return tool.degraded(Status.DISABLED, "Another call is the tool's trial.")
+        try:
+            return await self._in_a_slot(attempt)
+        finally:
+            self.outages.report(tool, ticket, attempt.counts_as)
+
+    async def _in_a_slot(self, attempt: Attempt) -> Result:
+        tool = attempt.tool
         try:
             if not self.slots.take(tool):
                 await self._queue(attempt)
@@ -98,8 +107,6 @@ class Executor:
                 attempt.when_idle(lambda: self.slots.free(tool))
         except Verdict as verdict:
             return replace(verdict.result, queued_ms=attempt.queued_ms)
-        finally:
-            self.outages.report(tool, ticket, attempt.counts_as)
 
     async def _queue(self, attempt: Attempt) -> None:
         tool, began = attempt.tool, time.monotonic()
@@ -113,7 +120,7 @@ class Executor:
             raise Verdict(attempt.withdrawn or too_long) from None
         finally:
             attempt.clock, attempt.queued_ms = None, _ms_since(began)
-        if barred := attempt.withdrawn or self.bar(tool.name, attempt.context.user):
+        if barred := attempt.withdrawn or self.bar(tool.name, attempt.context):
             self.slots.free(tool)
             raise Verdict(barred)
 
@@ -152,6 +159,8 @@ class Executor:
             started_at=started_at,
             queued_ms=attempt.queued_ms,
             duration_ms=_ms_since(began),
+            request=invocation.request,
+            reply=invocation.reply,
         )
 
     async def _perform(self, attempt: Attempt, invocation: Invocation) -> Result:

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from toolcatalog.database import Reader, select
+from toolcatalog.database import Reader
+from toolcatalog.models import Revision
 
 T = TypeVar("T")
 
@@ -20,22 +21,18 @@ class Live(Generic[T]):
         self._loading = asyncio.Lock()
 
     async def refresh(self) -> None:
-        if await self._reader.run(_stamp) != self._stamp:
+        if await self._reader.run(Revision.current) != self._stamp:
             async with self._loading:
                 await self._reader.run(self._reload)
 
     def _reload(self) -> None:
         """Loads until no edit lands meanwhile, so that the value never holds half of one."""
-        while (stamp := _stamp()) != self._stamp:
+        while (stamp := Revision.current()) != self._stamp:
             try:
                 loaded = self._load()
-            except LookupError:  # a row that pointed at one read before the edit
-                if stamp == _stamp():
+            except LookupError:  # an assistant's tool that was added after the tools were read
+                if stamp == Revision.current():
                     raise
             else:
-                if stamp == _stamp():
+                if stamp == Revision.current():
                     self.current, self._stamp = loaded, stamp
-
-
-def _stamp() -> str:
-    return "".join(stamp for (stamp,) in select("SELECT stamp FROM toolcatalog_revision"))

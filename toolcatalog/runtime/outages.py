@@ -1,4 +1,4 @@
-"""Keeps every tool's breaker, stores its state, and records its changes."""
+"""Keeps every tool's breaker, stores its state, and records and announces its changes."""
 
 import logging
 import time
@@ -7,16 +7,22 @@ from functools import partial
 
 from django.db import transaction
 
+from toolcatalog.alerts.raising import raise_alert, tool_page
 from toolcatalog.audit.writer import Writer
 from toolcatalog.calls import Status, User
 from toolcatalog.database import Reader, select
-from toolcatalog.models import BreakerEvent, Outage, Tool
+from toolcatalog.models import Alert, BreakerEvent, Outage, Tool
 from toolcatalog.runtime.breaker import Breaker, Change, Move, Pause, Ticket
 from toolcatalog.spec import Recovery, Spec
 
 log = logging.getLogger(__name__)
 
 ALL_USERS = "everyone"
+NEXT = {
+    Recovery.AUTO: "After {pause_s} s, one call that succeeds restores it.",
+    Recovery.MANUAL: "It stays disabled until an operator restores it.",
+    Recovery.ALERT_ONLY: "It is left on.",
+}
 
 
 class Outages:
@@ -65,21 +71,35 @@ class Outages:
         facts = {"tool": tool.name, "change": kind.value, "affects": affects}
         facts["reason"] = change.reason
         log.warning("tool %s", kind.value, extra={"facts": facts})
-        self._writer.post(lambda _: BreakerEvent.objects.create(**facts))
+
+        def job(_: object) -> None:
+            BreakerEvent.objects.create(tool_id=tool.id, **facts)
+            _alert(tool, change, kind)
+
+        self._writer.post(job)
 
 
-def restore(tool: Tool, operator: str) -> bool:
+def restore(tool: Tool, operator: str, reason: str) -> bool:
     """Ends a tool's outages on an operator's word, and says whether it had any."""
     with transaction.atomic():
-        had_any = bool(tool.outages.all().delete()[0])
-        if had_any:
-            BreakerEvent.objects.create(
-                tool=tool.name,
-                change=BreakerEvent.Change.RESTORED,
-                affects=ALL_USERS,
-                reason=f"restored by {operator}",
-            )
+        if had_any := bool(tool.outages.all().delete()[0]):
+            facts = {"change": BreakerEvent.Change.RESTORED, "operator": operator, "reason": reason}
+            BreakerEvent.objects.create(tool=tool.name, tool_id=tool.pk, **facts)
+            title, text = f"{tool.name} is restored", f"{operator} restored it: {reason}"
+            raise_alert(Alert.Event.RESTORED, title, text, tool_page(tool.pk))
     return had_any
+
+
+def _alert(tool: Spec, change: Change, kind: BreakerEvent.Change) -> None:
+    rules, users = tool.thresholds, len(change.users)
+    whom = f" for {users} user{'s' * (users > 1)}" if users else ""
+    title = f"{tool.name} is {'past its threshold' if kind is kind.ALERTED else kind.value}{whom}"
+    event, text = Alert.Event.RESTORED, f"{change.reason.capitalize()}."
+    if change.move is Move.TRIPPED:
+        event = Alert.Event.DISABLED
+        text += f" Its timeout is {tool.timeout_s * 1000:,.0f} ms. "
+        text += NEXT[rules.recovery].format(pause_s=rules.pause_s)
+    raise_alert(event, title, text, tool_page(tool.id))
 
 
 def _store(tool: Spec, pauses: dict[int, Pause], _: object) -> None:

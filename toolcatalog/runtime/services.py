@@ -2,10 +2,19 @@
 
 from collections.abc import Callable
 
+from django.conf import settings
+
+from toolcatalog.alerts.courier import Courier
+from toolcatalog.alerts.troubles import Troubles, ongoing
 from toolcatalog.audit.writer import Writer
+from toolcatalog.calls import Context
 from toolcatalog.database import Reader
 from toolcatalog.kinds.base import Clients, http_session
 from toolcatalog.limits import Limits
+from toolcatalog.monitoring.listener import Listener
+from toolcatalog.monitoring.log import Log
+from toolcatalog.monitoring.metrics import Metrics
+from toolcatalog.monitoring.rollups import Rollups
 from toolcatalog.runtime.executor import Executor
 from toolcatalog.runtime.locks import Locks
 from toolcatalog.runtime.outages import Outages
@@ -13,21 +22,54 @@ from toolcatalog.runtime.slots import Slots
 from toolcatalog.runtime.snapshot import Snapshot
 from toolcatalog.runtime.tasks import Tasks
 
+TICK_S = 1
+
 
 class Runtime:
     """Must be built on the event loop that will use it."""
 
-    def __init__(self, limits: Limits, reader: Reader, catalog: Callable[[], Snapshot]) -> None:
+    def __init__(
+        self, limits: Limits, reader: Reader, catalog: Callable[[], Snapshot], origin: str
+    ) -> None:
         self.limits = limits
         self.tasks = Tasks()
         self.writer = Writer()
+        self.slots = Slots(limits)
         self.locks = Locks(self.writer)
         self.outages = Outages(reader, self.writer)
         self.http = http_session()
         clients = Clients(self.http, limits.reply_bytes)
-        self.executor = Executor(catalog, self.outages, Slots(limits), self.writer, clients, limits)
+        self.executor = Executor(catalog, self.outages, self.slots, self.writer, clients, limits)
+        self._reader = reader
+        self._courier = Courier(reader, self.tasks, origin)
+        self._troubles = Troubles(self.writer, self.slots)
+        self._listeners = [
+            Metrics(self.slots),
+            Log(),
+            Rollups(self.writer, self.slots),
+            self._troubles,
+        ]
+        if settings.TOOLCATALOG_TRACING:
+            from toolcatalog.monitoring.traces import Traces
+
+            self._listeners.append(Traces())
+
+    def listeners(self, context: Context) -> list[Listener]:
+        return [each for each in self._listeners if each.hears_tries or not context.is_try]
+
+    async def start(self) -> None:
+        self._troubles.adopt(await self._reader.run(ongoing))
+        self.tasks.every(TICK_S, self._tick)
 
     async def close(self) -> None:
         await self.tasks.cancel()
+        for listener in self._listeners:
+            await listener.close()
         await self.writer.drain()
+        await self._courier.close()
         await self.http.close()
+
+    async def _tick(self) -> None:
+        for listener in self._listeners:
+            await listener.tick()
+        await self._courier.tick()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from typing import NamedTuple
 
 from toolcatalog.limits import Limits
 from toolcatalog.spec import Spec
@@ -11,18 +12,34 @@ class QueueFull(Exception):
     pass
 
 
+class Use(NamedTuple):
+    running: int = 0
+    threads: int = 0
+    queued: int = 0
+
+
 class Slots:
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
         self._running = 0
         self._threads = 0
         self._running_by_tool: Counter[int] = Counter()
         #: In order of arrival. No waiter fits at any moment when a newcomer can look.
         self._queue: dict[asyncio.Future[None], Spec] = {}
+        self._peak = Use()
+
+    @property
+    def use(self) -> Use:
+        return Use(self._running, self._threads, len(self._queue))
+
+    def take_peak(self) -> Use:
+        """The most of each since this was last called."""
+        peak, self._peak = self._peak, self.use
+        return peak
 
     def take(self, tool: Spec) -> bool:
         """Takes a slot if one is free."""
-        limits, threaded = self._limits, tool.kind.threaded
+        limits, threaded = self.limits, tool.kind.threaded
         if (
             self._running >= limits.running_calls
             or self._running_by_tool[tool.id] >= tool.max_concurrency
@@ -30,17 +47,19 @@ class Slots:
         ):
             return False
         self._count(tool, +1)
+        self._note_peak()
         return True
 
     async def wait(self, tool: Spec) -> None:
         """Queues for a slot, after `take` has failed. Raises QueueFull."""
         own = sum(waiting.id == tool.id for waiting in self._queue.values())
-        if len(self._queue) >= self._limits.queued_calls:
+        if len(self._queue) >= self.limits.queued_calls:
             raise QueueFull("The queue is full.")
-        if own >= self._limits.queued_calls_per_tool:
+        if own >= self.limits.queued_calls_per_tool:
             raise QueueFull("This tool's share of the queue is full.")
         granted = asyncio.get_running_loop().create_future()
         self._queue[granted] = tool
+        self._note_peak()
         try:
             await granted
         except asyncio.CancelledError:
@@ -54,6 +73,9 @@ class Slots:
             if not granted.done() and self.take(waiting):
                 del self._queue[granted]
                 granted.set_result(None)
+
+    def _note_peak(self) -> None:
+        self._peak = Use(*map(max, self._peak, self.use))
 
     def _count(self, tool: Spec, change: int) -> None:
         self._running += change

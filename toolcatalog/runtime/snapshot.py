@@ -5,7 +5,8 @@ say because a Python module went missing, loses that tool and its dependents, an
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
@@ -16,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolcatalog.faults import Fault, blaming
-from toolcatalog.models import Dependency, Tool
+from toolcatalog.models import Dependency, Revision, Tool
 from toolcatalog.models.tool import expressions
 from toolcatalog.spec import Prerequisite, Spec
 
@@ -33,7 +34,30 @@ class Snapshot(Struct, frozen=True):
     tools: Mapping[str, Spec]
     #: The row of every tool, by id, including those that did not compile.
     rows: Mapping[int, Tool]
+    dependencies: list[Dependency]
+    #: The same by dependent and prerequisite, without those that form a cycle.
+    links: Mapping[int, Mapping[int, Dependency]]
     faults: list[Fault]
+
+    def with_edit(self, tool: Tool, dependencies: Iterable[Dependency]) -> "Snapshot":
+        """The snapshot that saving this tool with these dependencies would give."""
+        others = [link for link in self.dependencies if link.tool_id != tool.pk]
+        return build([*self.rows.values(), tool], [*others, *dependencies])
+
+    def dependents_of(self, tool_ids: Collection[int]) -> list[Tool]:
+        """The other tools that cannot work without these."""
+        dependents = defaultdict(list)
+        for link in self.dependencies:
+            dependents[link.prerequisite_id].append(link.tool_id)
+        left, lost = list(tool_ids), set[int]()
+        while left:
+            left += (found := dependents.pop(left.pop(), []))
+            lost.update(found)
+        return sorted((self.rows[pk] for pk in lost.difference(tool_ids)), key=str)
+
+    def faults_beside(self, edited: Collection[tuple[str, str]]) -> set[Fault]:
+        """The faults that an edit of these nouns and names is not to blame for."""
+        return {fault for fault in self.all_faults() if (fault.noun, fault.name) not in edited}
 
     def all_faults(self) -> list[Fault]:
         """Its own, and those that it causes in whatever uses the tools."""
@@ -48,18 +72,20 @@ class Snapshot(Struct, frozen=True):
 
 
 def load() -> Snapshot:
-    return build(Tool.objects.select_related("credential"), Dependency.objects.all())
+    """The stored catalog. It is compiled again only after an edit."""
+    return _load(Revision.current())
 
 
-def load_with(tool: Tool, dependencies: Iterable[Dependency]) -> Snapshot:
-    """The snapshot that saving this tool with these dependencies would give."""
-    others = Tool.objects.select_related("credential").exclude(pk=tool.pk)
-    return build([*others, tool], [*Dependency.objects.exclude(tool=tool.pk), *dependencies])
+@lru_cache(1)
+def _load(_stamp: str) -> Snapshot:
+    return build(Tool.objects.prefetch_related("credential"), Dependency.objects.all())
 
 
 def build(rows: Iterable[Tool], dependencies: Iterable[Dependency]) -> Snapshot:
     by_id = {row.pk: row for row in rows}
-    links: dict[int, dict[int, Dependency]] = defaultdict(dict)
+    # An edit can land between the reading of the one and of the other.
+    dependencies = [d for d in dependencies if d.tool_id in by_id and d.prerequisite_id in by_id]
+    links: dict[int, dict[int, Dependency]] = {pk: {} for pk in by_id}
     for link in dependencies:
         links[link.tool_id][link.prerequisite_id] = link
     faults: list[Fault] = []
@@ -70,7 +96,7 @@ def build(rows: Iterable[Tool], dependencies: Iterable[Dependency]) -> Snapshot:
         faults.append(Fault("tool", by_id[cycle[0]].name, "depends_on", f"forms a cycle: {path}."))
 
     specs: dict[int, Spec] = {}
-    for pk in TopologicalSorter({pk: links[pk] for pk in by_id}).static_order():
+    for pk in TopologicalSorter(links).static_order():
         try:
             spec = by_id[pk].compile()
             if pk in tangled:
@@ -80,7 +106,9 @@ def build(rows: Iterable[Tool], dependencies: Iterable[Dependency]) -> Snapshot:
                 specs[pk] = _linked(spec, given, check=pk not in tangled)
         except ValidationError as error:
             faults += Fault.each("tool", by_id[pk].name, error)
-    return Snapshot({spec.name: spec for spec in specs.values()}, by_id, faults)
+    return Snapshot(
+        {spec.name: spec for spec in specs.values()}, by_id, dependencies, links, faults
+    )
 
 
 def _cut_cycles(links: dict[int, dict[int, Dependency]]) -> Iterator[list[int]]:

@@ -1,5 +1,6 @@
 """Creates or updates the catalog from a file."""
 
+import getpass
 import os
 from argparse import ArgumentParser
 from pathlib import Path
@@ -8,21 +9,45 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from project.catalog_file import CatalogError, import_catalog, read_file
+from toolcatalog.audit.changes import Author
 from toolcatalog.management.base import DatabaseCommand
+from toolcatalog.models import Change
 
 
 class Command(DatabaseCommand):
     help = "Creates or updates what a YAML or JSON file lists: all of it, or on a fault nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("file", type=Path)
+        add = parser.add_argument
+        add("file", type=Path)
+        add("--dry-run", action="store_true", help="show what would change, and change nothing")
+        add("--prune", action="store_true", help="switch off what the file does not list")
+        add("--reason", help="for the change history; by default the file's name")
 
-    def handle(self, *args: Any, **options: Any) -> None:
+    def handle(self, *args: Any, file: Path, dry_run: bool, prune: bool, **options: Any) -> None:
+        author = Author(_account(), Change.Via.COMMAND, options["reason"] or file.name)
         try:
-            imported = import_catalog(read_file(options["file"]), os.environ)
+            result = import_catalog(
+                read_file(file), os.environ, author, prune=prune, agreed=lambda _: not dry_run
+            )
         except CatalogError as error:
-            raise CommandError(f"Nothing was imported from {options['file']}.\n{error}") from None
-        for line in imported.advice:
+            raise CommandError(f"Nothing was imported from {file}.\n{error}") from None
+        for change in result.changes:
+            self.stdout.write(f"{change.sign} {change.noun} {change.name}")
+            for field, old, new in change.differences() if change.before else ():
+                self.stdout.write(f"    {field}: {old or '(none)'} → {new or '(none)'}")
+        for line in result.advice:
             self.stderr.write(f"Note: {line}", self.style.WARNING)
-        counts = (f"{n} {noun}{'s' * (n != 1)}" for noun, n in imported.counts.items())
-        self.stdout.write(f"Imported {', '.join(counts)}.")
+        counts = (f"{n} {noun}{'s' * (n != 1)}" for noun, n in result.counts.items() if n)
+        read, changed = ", ".join(counts) or "nothing", len(result.changes)
+        if dry_run:
+            self.stdout.write(f"A dry run of {read}: {changed} would change. Nothing was imported.")
+        else:
+            self.stdout.write(f"Imported {read}: {changed} changed.")
+
+
+def _account() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"

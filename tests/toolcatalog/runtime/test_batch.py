@@ -19,7 +19,7 @@ class FaultyObserver:
 
 async def test_a_fault_in_our_own_code_fails_the_batch_instead_of_hanging_it(db):
     catalog = compile_tools([read("a", enabled=False)])
-    runtime = Runtime(Limits(), Reader(), lambda: catalog)
+    runtime = Runtime(Limits(), Reader(), lambda: catalog, "")
     batch = Batch(runtime, catalog.tools, CONTEXT, Memory(1000), FaultyObserver())
     batch.close([ask("a")], True, 60, lambda *_: None)
     await asyncio.wait_for(batch.answers(), PATIENCE_S)

@@ -1,0 +1,33 @@
+"""The assistant screen."""
+
+from django.contrib import admin
+
+from chat.catalog import assistant_faults
+from chat.models import Assistant
+from toolcatalog.admin.base import CatalogAdmin
+from toolcatalog.admin.forms import CatalogForm
+from toolcatalog.runtime import snapshot
+
+
+class AssistantForm(CatalogForm):
+    def clean(self) -> None:
+        super().clean()
+        if self.errors:
+            return
+        fields = self.cleaned_data
+        row = Assistant(slug=fields["slug"], batch_timeout_ms=fields["batch_timeout_ms"])
+        for fault in assistant_faults(row, [t.pk for t in fields["tools"]], snapshot.load()):
+            self.add_error(fault.field, fault.message)
+
+
+@admin.register(Assistant)
+class AssistantAdmin(CatalogAdmin):
+    form = AssistantForm
+    fields = [
+        *("slug", "name", "description", "system_prompt", "tools"),
+        *("endpoint", "batch_timeout_ms", "enabled", "groups"),
+    ]
+    list_display = ["name", "slug", "enabled", "endpoint", "batch_timeout_ms"]
+    list_select_related = ["endpoint"]
+    search_fields = ["name", "slug"]
+    autocomplete_fields = ["tools"]

@@ -1,0 +1,104 @@
+"""Finds out whether a model answers, streams and calls tools, by asking it as a turn would."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from chat.llm.client import Models
+from chat.llm.endpoint import Endpoint, ModelFailure
+from chat.llm.history import Message
+from chat.llm.request import messages_json, request_json
+from chat.llm.stream import Reply
+from toolcatalog.calls import as_value, ms_since
+from toolcatalog.limits import Limits
+
+ANSWERS, STREAMS, CALLS = CHECKS = ("Answers", "Streams", "Calls tools")
+LONGEST_SILENCE_S = 30
+LONGEST_S = 90
+GREETING = Message("user", "Reply with the word OK.")
+REQUEST = Message("user", "What time is it? Use the get_time tool.")
+CLOCK = (
+    b'{"type":"function","function":{"name":"get_time","description":"The current time.",'
+    b'"parameters":{"type":"object","properties":{}}}}'
+)
+ADVICE = {
+    401: "The key was refused. Check the credential.",
+    403: "The key may not use this model.",
+    404: "Check the model's name, and the base URL, which usually ends in /v1.",
+    429: "The key is past its rate limit or its quota.",
+}
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    #: None if it could not be tried.
+    passed: bool | None
+    words: str
+
+
+async def probe(models: Models, endpoint: Endpoint, limits: Limits) -> list[Finding]:
+    endpoint = replace(endpoint, silence_s=min(endpoint.silence_s, LONGEST_SILENCE_S))
+
+    async def ask(message: Message, tools: list[bytes]) -> Reply:
+        request = request_json(endpoint.model, [messages_json([message])], tools, True)
+        try:
+            async with asyncio.timeout(LONGEST_S):
+                await models.ask(endpoint, request, reply := Reply(limits), lambda: None)
+        except TimeoutError:
+            raise ModelFailure(f"It had not ended in {LONGEST_S} s.", "it never ends") from None
+        return reply
+
+    began = time.time()
+    try:
+        if not (await ask(GREETING, [])).text.strip():
+            return untried("Its answer was empty.")
+    except ModelFailure as failure:
+        return await _without_streaming(models, endpoint, failure)
+    return [
+        Finding(ANSWERS, True, f"{endpoint.model} answered in {ms_since(began):,.0f} ms."),
+        Finding(STREAMS, True, "The answer came as a stream."),
+        await _calls(ask(REQUEST, [CLOCK])),
+    ]
+
+
+def untried(why: str) -> list[Finding]:
+    """For a model that does not even answer."""
+    return [Finding(ANSWERS, False, why), *(Finding(c, None, "Not tried.") for c in CHECKS[1:])]
+
+
+async def _calls(asking: Awaitable[Reply]) -> Finding:
+    try:
+        asks, _ = (await asking).calls.final()
+    except ModelFailure as failure:
+        return Finding(CALLS, False, f"A request that offers a tool failed. {_why(failure)}")
+    if any(ask.name == "get_time" for ask in asks):
+        return Finding(CALLS, True, "It called the tool that it was offered.")
+    advice = "The model may not know how, or its server may need tool calling switched on."
+    return Finding(CALLS, False, f"It did not call the tool that it was asked to. {advice}")
+
+
+async def _without_streaming(
+    models: Models, endpoint: Endpoint, streamed: ModelFailure
+) -> list[Finding]:
+    if not streamed.doubtful:
+        return untried(_why(streamed))
+    request = msgspec.json.encode({"model": endpoint.model, "messages": [GREETING]})
+    try:
+        body = as_value((await models.ask_unstreamed(endpoint, request)).decode(errors="replace"))
+    except ModelFailure as failure:
+        return untried(_why(failure))
+    if not (isinstance(body, dict) and body.get("choices")):
+        return untried(f"What it sends is no chat completion. Check the base URL. {streamed}")
+    return [
+        Finding(ANSWERS, True, f"{endpoint.model} answers when it is not asked to stream."),
+        Finding(STREAMS, False, f"A chat needs a stream. {streamed}"),
+        Finding(CALLS, None, "Not tried."),
+    ]
+
+
+def _why(failure: ModelFailure) -> str:
+    return f"{ADVICE.get(failure.status, f'{failure.gist.capitalize()}.')} {failure}"

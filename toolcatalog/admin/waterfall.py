@@ -1,0 +1,95 @@
+"""Where a turn's time went. It reads no column that holds anyone's words or data."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from toolcatalog.admin.charts import percent
+from toolcatalog.admin.pages import page
+from toolcatalog.audit.records import Round
+from toolcatalog.calls import EXPLAINED, Status, moment_of
+from toolcatalog.models import ToolCall, Turn
+from toolcatalog.monitoring.metrics import UNKNOWN_TOOL
+from toolcatalog.runtime.batch import LOCK, MESSAGE
+
+ROUNDS = msgspec.json.Decoder(list[Round])
+TURN_COLUMNS = ("assistant", "status", "started_at", "duration_ms", "model", "rounds")
+CALL_COLUMNS = ("id", "tool", "tool_id", "status", "sent", "started_by", "served_by", "waited_for")
+CALL_TIMES = ("started_at", "queued_ms", "duration_ms")
+CAUSES = {LOCK: "its lock", MESSAGE: "the end of the model's message"}
+#: A shorter wait for the message is only the time that it took to read.
+NOTICEABLE_S = 0.02
+
+
+class Part(NamedTuple):
+    """A stretch of one line, in seconds since the epoch."""
+
+    look: str
+    start: float
+    end: float
+
+
+class Line(NamedTuple):
+    name: str
+    tool_id: int | None
+    duration_ms: float
+    notes: list[str]
+    parts: list[Any]
+
+
+def waterfall(request: HttpRequest, trace_id: str) -> HttpResponse:
+    if not any(map(request.user.has_perm, ("toolcatalog.view_tool", "toolcatalog.view_turn"))):
+        raise PermissionDenied
+    turn = get_object_or_404(Turn.objects.only(*TURN_COLUMNS), pk=trace_id)
+    calls = list(ToolCall.objects.filter(trace_id=trace_id).only(*CALL_COLUMNS, *CALL_TIMES))
+    names = {call.id: call.tool if call.tool_id else UNKNOWN_TOOL for call in calls}
+    runs = [_run(call) for call in calls if call.sent]
+    lines = [_round(number, each) for number, each in enumerate(ROUNDS.decode(turn.rounds), 1)]
+    lines += [_call(call, names, runs) for call in calls]
+    lines.sort(key=lambda line: line.parts[-1 if line.name in names.values() else 0].start)
+    start = turn.started_at.timestamp()
+    length = max([turn.duration_ms / 1000, 0.001, *(line.parts[-1].end - start for line in lines)])
+    for line in lines:
+        line.parts[:] = [
+            (part.look, percent(part.start - start, length), percent(part.end - part.start, length))
+            for part in line.parts
+            if part.end > part.start or part is line.parts[-1]
+        ]
+    ticks = [(percent(quarter, 4), length * 250 * quarter) for quarter in range(5)]
+    return page(request, "waterfall", "Waterfall of a turn", turn=turn, lines=lines, ticks=ticks)
+
+
+def _round(number: int, asked: Round) -> Line:
+    start, end = asked.started_at, asked.started_at + asked.duration_ms / 1000
+    first = end if asked.first_output_ms is None else start + asked.first_output_ms / 1000
+    notes = [f"{asked.prompt_tokens:,} tokens in, {asked.completion_tokens:,} out"]
+    if asked.failure or not asked.prompt_tokens:
+        notes = [f"failed: {asked.failure}"] if asked.failure else []
+    parts = [Part("thinking", start, first), Part("down" if asked.failure else "model", first, end)]
+    return Line(f"Model, round {number}", None, asked.duration_ms, notes, parts)
+
+
+def _run(call: ToolCall) -> Part:
+    start = call.started_at.timestamp()
+    look = "on" if call.status == Status.OK else "trouble" if call.status in EXPLAINED else "down"
+    return Part(look, start, start + call.duration_ms / 1000)
+
+
+def _call(call: ToolCall, names: dict[str, str], runs: list[Part]) -> Line:
+    run = _run(call)
+    queue = Part("queued", run.start - call.queued_ms / 1000, run.start)
+    wait = Part("waiting", min(moment_of(call.id), queue.start), queue.start)
+    notes = [call.status] if call.status != Status.OK else []
+    notes += ["a prerequisite"] if call.started_by == "server" else []
+    notes += ["shared an earlier run"] if call.served_by else []
+    cause = (names | CAUSES).get(call.waited_for)
+    if cause and (call.waited_for != MESSAGE or wait.end - wait.start > NOTICEABLE_S):
+        notes.append(f"waited for {cause}")
+    notes += [f"queued for {call.queued_ms:,.0f} ms"] if call.queued_ms else []
+    others = sum(other.start < run.end and run.start < other.end for other in runs) - 1
+    if call.sent and others > 0:
+        notes.append(f"ran beside {others} other{'s' * (others > 1)}")
+    return Line(names[call.id], call.tool_id, call.duration_ms, notes, [wait, queue, run])

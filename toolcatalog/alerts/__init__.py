@@ -1,0 +1,1 @@
+"""Telling operators of trouble: when to, in which words, and getting it to them."""

@@ -1,0 +1,80 @@
+"""Records what an edit did to the catalog, by comparing definitions from before and after it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.apps import apps
+from django.db import transaction
+from django.db.models import F, QuerySet
+from msgspec import Struct
+
+from toolcatalog.calls import Json
+from toolcatalog.models import BreakerEvent, Change, Revision, Tool
+from toolcatalog.models.rows import CatalogRow
+
+
+class Author(Struct, frozen=True):
+    username: str
+    via: Change.Via = Change.Via.ADMIN
+    reason: str = ""
+
+
+#: The version and the definition of each row, by its model and id.
+Definitions = dict[tuple[type[CatalogRow], int], tuple[int, Json]]
+
+
+def catalog_models() -> list[type[CatalogRow]]:
+    return [model for model in apps.get_models() if issubclass(model, CatalogRow)]
+
+
+def definitions(*rows: QuerySet[Any]) -> Definitions:
+    """As they are stored now."""
+    return {
+        (some.model, row.pk): (row.version, row.definition())
+        for some in rows
+        for row in some.all().prefetch_related(*some.model.related)
+    }
+
+
+@contextmanager
+def tracking(author: Author, *rows: QuerySet[Any]) -> Iterator[list[Change]]:
+    """A transaction that ends by recording, into the list, how it changed these rows or any."""
+    rows = rows or tuple(model._default_manager.all() for model in catalog_models())
+    changes: list[Change] = []
+    with transaction.atomic():
+        before = definitions(*rows)
+        yield changes
+        changes += record(author, before, definitions(*rows))
+
+
+def record(author: Author, before: Definitions, after: Definitions) -> list[Change]:
+    changes = []
+    edited: dict[type[CatalogRow], list[int]] = {}
+    for model, pk in before | after:
+        version, old = before.get((model, pk), (0, {}))
+        _, new = after.get((model, pk), (0, {}))
+        if old != new:
+            row = {"noun": model.noun, "row_id": pk, "name": (new or old)[model.key]}
+            who = {"username": author.username, "via": author.via, "reason": author.reason}
+            changes.append(Change(version=version + 1, before=old, after=new, **row, **who))
+            edited.setdefault(model, []).extend([pk] if old else [])
+    for model, ids in edited.items():
+        model._default_manager.filter(pk__in=ids).update(version=F("version") + 1)
+        Revision.advance()
+    BreakerEvent.objects.bulk_create(_switchings(changes))
+    return Change.objects.bulk_create(changes)
+
+
+def _switchings(changes: list[Change]) -> Iterator[BreakerEvent]:
+    """A tool's history of disabling includes the operator's own switch."""
+    for change in changes:
+        on = change.after.get("enabled")
+        if change.noun == Tool.noun and {change.before.get("enabled"), on} == {True, False}:
+            yield BreakerEvent(
+                tool=change.name,
+                tool_id=change.row_id,
+                change=BreakerEvent.Change.SWITCHED_ON if on else BreakerEvent.Change.SWITCHED_OFF,
+                operator=change.username,
+                reason=change.reason,
+            )

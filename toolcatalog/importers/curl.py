@@ -1,0 +1,132 @@
+"""Reads a curl command as the request that it would make. Nothing is run, and no file is read."""
+
+import argparse
+import re
+import shlex
+from itertools import takewhile
+from typing import NoReturn
+from urllib.parse import quote
+
+from msgspec import Struct
+
+MOST_CHARACTERS = 100_000
+
+BODIES = ("-d", "--data", "--data-raw", "--data-binary", "--data-ascii")
+UPLOADS = ("-F", "--form", "--form-string", "-T", "--upload-file")
+#: Options that say nothing about the request, with and without a value.
+IGNORED_WITH_VALUE = (
+    *("-o", "--output", "-w", "--write-out", "-m", "--max-time", "--connect-timeout", "--retry"),
+    *("-A", "--user-agent", "-e", "--referer", "-D", "--dump-header", "-c", "--cookie-jar"),
+    *("--max-redirs", "--retry-delay", "--retry-max-time"),
+)
+IGNORED = (
+    *("-s", "--silent", "-S", "--show-error", "-v", "--verbose", "-i", "--include", "-f", "--fail"),
+    *("--fail-with-body", "-L", "--location", "--compressed", "-g", "--globoff", "-N", "-O"),
+    *(
+        "--no-buffer",
+        "--http1.1",
+        "--http2",
+        "--basic",
+        "-#",
+        "--no-progress-meter",
+        "--path-as-is",
+    ),
+)
+#: A quoted or escaped stretch, which stays as it is; a $'…'; or a line's continuation.
+SHELL_PIECE = re.compile(
+    r"""(?P<kept>'[^']*'|"(?:[^"\\]|\\.)*")|\$'(?P<escaped>(?:[^'\\]|\\.)*)'"""
+    r"""|[\\`][ \t]*\n|(?<=\s)\\(?=\s)|(?P<one>\\.)""",
+    re.DOTALL,
+)
+TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0", "''\"\" ")
+
+
+class Request(Struct, frozen=True):
+    method: str
+    url: str
+    headers: list[tuple[str, str]]
+    body: str
+    #: The user name and password, with a colon between.
+    user: str
+    insecure: bool
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"The command cannot be read: {message.partition(' explicit ')[0]}.")
+
+
+def read(command: str) -> Request:
+    """Raises ValueError, in words for an operator."""
+    given, rest = _parser().parse_known_args(_words(command))
+    if strange := [word.partition("=")[0] for word in rest if word.startswith("-")]:
+        raise ValueError(f"A tool cannot do what {strange[0][:30]} does. Take it out.")
+    if given.upload or any(part.startswith("@") for part in [*given.data, *given.json]):
+        raise ValueError(
+            "It sends a file or a multipart form. A tool sends JSON: paste that in -d."
+        )
+    if len(urls := [*given.url, *rest]) != 1:
+        raise ValueError(f"It must have one URL, not {len(urls)}. Is a quotation mark missing?")
+    url = urls[0] if "://" in urls[0] or urls[0].startswith(("$", "{")) else f"http://{urls[0]}"
+    body = "&".join([*given.data, *map(_encoded, given.data_urlencode)]) or "".join(given.json)
+    query = [*map(_encoded, given.url_query), *([body] if given.get and body else [])]
+    url = "&".join([url.partition("#")[0], *query])
+    headers = [(n.strip(), v.strip()) for n, _, v in (h.partition(":") for h in given.header)]
+    headers += [("Cookie", given.cookie)] if given.cookie else []
+    headers += [("Authorization", f"Bearer {given.bearer}")] if given.bearer else []
+    return Request(
+        method=(given.request or ("POST" if body and not given.get else "GET")).upper(),
+        url=url if "?" in urls[0] or not query else url.replace(f"&{query[0]}", f"?{query[0]}", 1),
+        headers=[(name, value) for name, value in headers if value],
+        body="" if given.get else body,
+        user=given.user,
+        insecure=given.insecure,
+    )
+
+
+def _parser() -> Parser:
+    parser = Parser(add_help=False, allow_abbrev=False)
+    add = parser.add_argument
+    add("-X", "--request")
+    add("-u", "--user", default="")
+    add("-b", "--cookie")
+    add("--oauth2-bearer", dest="bearer")
+    add("-G", "--get", action="store_true")
+    add("-k", "--insecure", action="store_true")
+    for names in (["-H", "--header"], ["--json"], ["--data-urlencode"], ["--url-query"], ["--url"]):
+        add(*names, action="append", default=[])
+    add(*BODIES, dest="data", action="append", default=[])
+    add(*UPLOADS, dest="upload")
+    add(*IGNORED_WITH_VALUE, dest="ignored")
+    add(*IGNORED, dest="ignored", action="store_true")
+    return parser
+
+
+def _words(command: str) -> list[str]:
+    """The words after `curl`, up to a pipe or a redirection."""
+    if len(command) > MOST_CHARACTERS:
+        raise ValueError(f"The command is longer than {MOST_CHARACTERS:,} characters.")
+    text = command.replace("\r\n", "\n").strip("\ufeff` \t\n")
+    if not re.search("['\"]", text):  # a word processor has curled them
+        text = text.translate(TYPOGRAPHY)
+    if re.search(r'\^\n|\^"', text):  # as copied for the Windows prompt
+        text = re.sub(r"\^(.)", lambda match: match[1].strip("\n"), text, flags=re.DOTALL)
+    try:
+        words = shlex.split(SHELL_PIECE.sub(_plain, text))
+    except ValueError:
+        raise ValueError("A quotation mark in the command is never closed.") from None
+    starts = [n for n, word in enumerate(words[:3]) if word.lower() in ("curl", "curl.exe")]
+    if not starts:
+        raise ValueError("It must start with curl, as in curl https://shop.example/orders/1042.")
+    return list(takewhile(lambda word: word not in ("|", ">", "&&", ";"), words[starts[0] + 1 :]))
+
+
+def _plain(piece: re.Match[str]) -> str:
+    if (escaped := piece["escaped"]) is not None:
+        return shlex.quote(escaped.encode("latin-1", "backslashreplace").decode("unicode_escape"))
+    return piece["kept"] or piece["one"] or " "
+
+
+def _encoded(pair: str) -> str:
+    name, _, value = pair.partition("=")
+    return f"{name}={quote(value, safe='')}"

@@ -1,0 +1,77 @@
+"""The history of the catalog: one record for each row that an edit or an import changed."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from django.db import models
+
+from toolcatalog.models.rows import HIDDEN
+
+
+class Difference(NamedTuple):
+    field: str
+    old: str
+    new: str
+
+
+class Change(models.Model):
+    class Via(models.TextChoices):
+        ADMIN = "admin", "The admin"
+        UPLOAD = "upload", "An upload"
+        COMMAND = "command", "catalog_import"
+        REVERT = "revert", "A revert"
+
+    at = models.DateTimeField(auto_now_add=True)
+    username = models.CharField("by", max_length=150)
+    via = models.CharField("through", max_length=16, choices=Via)
+    reason = models.TextField(blank=True)
+    noun = models.CharField("kind of row", max_length=16)
+    row_id = models.BigIntegerField()
+    name = models.CharField(max_length=64)
+    #: The version that the change made.
+    version = models.PositiveIntegerField()
+    #: The row's definition; empty where there was no row.
+    before = models.JSONField()
+    after = models.JSONField()
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = ["view"]
+        indexes = [models.Index(fields=["noun", "row_id", "version"], name="changes_by_row")]
+
+    def __str__(self) -> str:
+        return f"{self.verb.capitalize()} {self.noun} {self.name}"
+
+    @property
+    def verb(self) -> str:
+        return "added" if not self.before else "changed" if self.after else "deleted"
+
+    @property
+    def sign(self) -> str:
+        return {"added": "+", "changed": "~", "deleted": "-"}[self.verb]
+
+    def differences(self) -> list[Difference]:
+        return list(differences(self.before, self.after))
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[Difference]:
+    """Each value that differs, by its path. Both sides are text, and empty where there is none."""
+    sides = [side for side in (old, new) if side is not None]
+    if any(sides) and all(isinstance(side, dict) for side in sides):
+        old, new = old or {}, new or {}
+        for key in new | old:
+            yield from differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    elif any(isinstance(side, str) and side.startswith(HIDDEN) for side in sides):
+        if old != new:
+            yield Difference(path, "(a secret)" if old else "", "(a new secret)" if new else "")
+    elif old != new and ("." in path or _shown(old) != _shown(new)):
+        yield Difference(path, *(_shown(side, exactly="." in path) for side in (old, new)))
+
+
+def _shown(value: Any, exactly: bool = False) -> str:
+    if value is None or (value in ({}, []) and not exactly):
+        return ""
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -1,0 +1,110 @@
+"""OpenTelemetry spans for turns, model requests and calls, under the GenAI conventions.
+
+A span is made once its work has ended, from the same report as the record, so nothing is traced
+while a turn runs. This module is imported only when tracing is on.
+"""
+
+import asyncio
+import random
+from typing import Any
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import (
+    NonRecordingSpan,
+    SpanContext,
+    SpanKind,
+    StatusCode,
+    TraceFlags,
+    set_span_in_context,
+)
+from yarl import URL
+
+from toolcatalog.audit.records import Report
+from toolcatalog.calls import Context, Status, span_of
+from toolcatalog.monitoring.listener import Listener, TurnReport
+from toolcatalog.monitoring.metrics import UNKNOWN_TOOL
+
+
+class OurIds(IdGenerator):
+    """Gives the next span the ids that the records and `traceparent` already use."""
+
+    trace = span = 0
+
+    def generate_trace_id(self) -> int:
+        return self.trace
+
+    def generate_span_id(self) -> int:
+        return self.span
+
+
+class Traces(Listener):
+    def __init__(self) -> None:
+        self._ids = OurIds()
+        resource = Resource.create({"service.name": "toolcatalog"})
+        resource = resource.merge(OTELResourceDetector().detect())
+        self._provider = TracerProvider(resource=resource, id_generator=self._ids)
+        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._tracer = self._provider.get_tracer("toolcatalog")
+
+    def call_ended(self, report: Report) -> None:
+        name, result = report.tool.name if report.tool else UNKNOWN_TOOL, report.result
+        facts = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": report.call.id}
+        facts |= {"gen_ai.tool.type": "function"}
+        error = "" if result.status is Status.OK else result.status.value
+        self._ids.span = int(span_of(report.call.id), 16)
+        times = result.started_at, result.duration_ms
+        self._emit(report.context, "execute_tool", name, times, error, facts)
+
+    def turn_ended(self, report: TurnReport) -> None:
+        context, ending, url = report.context, report.ending, URL(report.model.base_url)
+        model = {"gen_ai.provider.name": "openai", "gen_ai.request.model": report.model.name}
+        server = {"server.address": url.host or "", "server.port": url.port or 0}
+        for asked in ending.rounds:
+            facts = model | server | _usage(asked.prompt_tokens, asked.completion_tokens)
+            if asked.finish_reason:
+                facts["gen_ai.response.finish_reasons"] = [asked.finish_reason]
+            self._ids.span = random.getrandbits(64)
+            times = asked.started_at, asked.duration_ms
+            self._emit(context, "chat", report.model.name, times, asked.failure, facts)
+        facts = model | _usage(ending.prompt_tokens, ending.completion_tokens)
+        facts["gen_ai.agent.name"] = context.assistant
+        error = ending.status if ending.error else ""
+        self._ids.span = int(span_of(context.trace_id), 16)
+        times = report.started_at, ending.duration_ms
+        self._emit(context, "invoke_agent", context.assistant, times, error, facts)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._provider.shutdown)
+
+    def _emit(
+        self,
+        turn: Context,
+        operation: str,
+        target: str,
+        times: tuple[float, float],
+        error: str,
+        facts: dict[str, Any],
+    ) -> None:
+        self._ids.trace, root = int(turn.trace_id, 16), int(span_of(turn.trace_id), 16)
+        parent = SpanContext(self._ids.trace, root, False, TraceFlags(TraceFlags.SAMPLED))
+        start_ns = round(times[0] * 1e9)
+        span = self._tracer.start_span(
+            f"{operation} {target}",
+            None if self._ids.span == root else set_span_in_context(NonRecordingSpan(parent)),
+            SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
+            {"gen_ai.operation.name": operation, "gen_ai.conversation.id": turn.conversation}
+            | facts,
+            start_time=start_ns,
+        )
+        if error:
+            span.set_attribute("error.type", error)
+            span.set_status(StatusCode.ERROR)
+        span.end(start_ns + round(times[1] * 1e6))
+
+
+def _usage(prompt: int, completion: int) -> dict[str, Any]:
+    return {"gen_ai.usage.input_tokens": prompt, "gen_ai.usage.output_tokens": completion}
