@@ -3,7 +3,7 @@ PORT ?= 8000
 SEED ?= 1
 BIN := .venv/bin
 
-.PHONY: help run test test-install lint format bench lock
+.PHONY: help run test test-install lint format bench bench-console screenshots lock
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +30,13 @@ format: .venv/dev-installed ## Format the code
 bench: .venv/installed .venv-peers/installed ## Race the peers, and measure memory (SEED=1; Linux)
 	.venv-peers/bin/python -m benchmarks.race --product $(BIN)/toolcatalog --seed $(SEED) $(ARGS)
 	.venv-peers/bin/python -m benchmarks.memory --product $(BIN)/toolcatalog
+
+bench-console: .venv/installed ## Time the admin's pages with 1,000 tools and 1,000,000 calls (SEED=1)
+	$(BIN)/python -m benchmarks.console --seed $(SEED) --over week $(ARGS)
+	$(BIN)/python -m benchmarks.console --seed $(SEED) --over hour $(ARGS)
+
+screenshots: .venv/dev-installed ## Take the pictures in docs/images from the demo
+	$(BIN)/python -m tests.screenshots
 
 lock: .venv/dev-installed ## Pin the requirements from pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make lock" \

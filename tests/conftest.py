@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 for name in list(os.environ):
-    if name.startswith(("TOOLCATALOG_", "OPENAI_", "CATALOG_", "DATABASE_URL")):
+    if name.startswith(("TOOLCATALOG_", "OPENAI_", "CATALOG_", "OTEL_", "DATABASE_URL")):
         del os.environ[name]
 DATA_DIR = Path(tempfile.mkdtemp(prefix="toolcatalog-tests-"))
 os.environ |= {
@@ -26,7 +26,8 @@ settings.load_profile("seeded")
 from django.core.management import call_command  # noqa: E402
 
 from benchmarks import harness  # noqa: E402
-from tests import world  # noqa: E402
+from tests import receivers, world  # noqa: E402
+from tests.browsing import session_of  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -78,3 +79,37 @@ def browser():
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture
+def shop(db, server, running_stage):
+    return world.Site(server, running_stage)
+
+
+@pytest.fixture
+def sign_in(shop, browser):
+    contexts, errors = [], []
+
+    def signed_in(name, *groups, **fields):
+        contexts.append(context := browser.new_context(base_url=shop.server.url))
+        cookie = {"name": "sessionid", "value": session_of(name, *groups, **fields)}
+        context.add_cookies([cookie | {"url": shop.server.url}])
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        return page
+
+    yield signed_in
+    for context in contexts:
+        context.close()
+    assert not errors
+
+
+@pytest.fixture
+def operator(sign_in):
+    return sign_in("olga", "Operators")
+
+
+@pytest.fixture
+def hook():
+    with receivers.webhook() as listening:
+        yield listening

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import aiohttp
 from aiohttp import web
 from django.contrib.auth.models import Group, User
 from django.db import transaction
@@ -99,6 +100,12 @@ async def next_event(chat, kind):
     while (event := await chat.socket.receive_json(timeout=PATIENCE_S))["type"] != kind:
         pass
     return event
+
+
+async def metrics_of(server):
+    headers = {"Authorization": f"Bearer {METRICS_TOKEN}"}
+    async with aiohttp.request("GET", f"{server.url}/metrics", headers=headers) as response:
+        return await response.text()
 
 
 def statuses(turn):

@@ -8,13 +8,15 @@ import asyncio
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar, TypeVarTuple
+from operator import itemgetter
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from django.db import Error, connection
 from django.db.backends.utils import CursorWrapper
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 
 T = TypeVar("T")
+Row = TypeVar("Row", bound=Model)
 Arguments = TypeVarTuple("Arguments")
 
 READER_THREADS = 4
@@ -33,6 +35,23 @@ class Reader:
                 raise
 
         return asyncio.get_running_loop().run_in_executor(self._threads, guarded)
+
+
+class Table(Generic[Row]):
+    """Reads a table again and again, and gives the same object for a row that has not changed."""
+
+    def __init__(self, rows: QuerySet[Row], sql: str) -> None:
+        """`sql` selects each row's id, and then every column that the object is made from."""
+        self._rows = rows
+        self._sql = sql
+        self._known: dict[tuple[Any, ...], Row] = {}
+
+    def read(self) -> list[Row]:
+        stored, known = sorted(select(self._sql), key=itemgetter(0)), self._known
+        new = self._rows.in_bulk([columns[0] for columns in stored if columns not in known])
+        found = ((columns, known.get(columns) or new.get(columns[0])) for columns in stored)
+        self._known = {columns: row for columns, row in found if row}
+        return list(self._known.values())
 
 
 def select(sql: str, *values: Any) -> list[tuple[Any, ...]]:

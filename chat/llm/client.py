@@ -14,7 +14,7 @@ import openai
 
 from chat.llm.endpoint import Endpoint, ModelFailure, ModelSilent
 from chat.llm.stream import Reply
-from toolcatalog.kinds.base import describe
+from toolcatalog.kinds.base import QUOTED_CHARACTERS, describe
 from toolcatalog.origins import proxy_for
 
 #: While text streams, the connection is read this often. So each read is one frame to the user.
@@ -88,10 +88,13 @@ def _silence(endpoint: Endpoint) -> ModelSilent:
 
 
 def _failure(endpoint: Endpoint, error: Exception) -> ModelFailure:
-    cause = describe(error.__cause__ or error)
-    cause = endpoint.secret.mask(cause) if endpoint.secret else cause
-    if isinstance(error, openai.APIStatusError):
-        return ModelFailure(cause, f"it answered {error.status_code}", error.status_code)
+    def masked(text: str) -> str:
+        return (endpoint.secret.mask(text) if endpoint.secret else text)[:QUOTED_CHARACTERS]
+
+    if isinstance(error, openai.APIStatusError):  # asked for a stream, the SDK leaves out the body
+        status, said = error.status_code, masked(error.response.text)
+        return ModelFailure(f"The model answered {status}: {said}", f"it answered {status}", status)
+    cause = masked(describe(error.__cause__ or error))
     return ModelFailure(cause, "" if isinstance(error, ModelFailure) else "the connection failed")
 
 

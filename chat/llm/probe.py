@@ -101,4 +101,5 @@ async def _without_streaming(
 
 
 def _why(failure: ModelFailure) -> str:
-    return f"{ADVICE.get(failure.status, f'{failure.gist.capitalize()}.')} {failure}"
+    plainly = ADVICE.get(failure.status, "" if failure.status else f"{failure.gist.capitalize()}.")
+    return f"{plainly} {failure}".strip()

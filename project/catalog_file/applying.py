@@ -1,8 +1,10 @@
 """Runs an import as one transaction, which is checked, recorded, and kept or only previewed."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from msgspec import Struct
 
 from project.catalog_file.entries import Entries, entries_of, refuse
@@ -42,14 +44,22 @@ def import_catalog(
             job.retire_the_rest(entries)
         return job
 
-    return apply(entries, work, author, agreed)
+    listed = [s.model.objects.filter(**{f"{s.key}__in": list(entries[s])}) for s in SECTIONS]
+    return apply(entries, work, author, agreed, [] if prune else listed)
 
 
-def apply(entries: Entries, work: Callable[[], Import], author: Author, agreed: Agreed) -> Imported:
+def apply(
+    entries: Entries,
+    work: Callable[[], Import],
+    author: Author,
+    agreed: Agreed,
+    rows: Sequence[QuerySet[Any]],
+) -> Imported:
+    """`rows` are those that the work can change; none stands for all."""
     listed = {(section.noun, name) for section in entries for name in entries[section]}
     excused = snapshot.load().faults_beside(listed)
     with transaction.atomic():
-        with tracking(author) as changes:
+        with tracking(author, *rows) as changes:
             job = work()
         result = snapshot.load()
         refuse([fault for fault in result.all_faults() if fault not in excused])

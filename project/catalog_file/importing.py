@@ -42,16 +42,12 @@ class Import:
         """`stand_in` gives the row for an entry that is not to be found by its name."""
         self._variables = Variables(variables)
         self._notes: list[str] = []
-        self._rows = {
-            s: {
-                getattr(row, s.key): row
-                for row in s.model.objects.prefetch_related(*s.model.related)
-            }
-            for s in SECTIONS
-        }
-        self._stored = {row: _columns(row) for rows in self._rows.values() for row in rows.values()}
+        self._rows = {s: s.model.objects.in_bulk(field_name=s.key) for s in SECTIONS}
+        #: The columns that the row being imported has in the database.
+        self._stored = b""
         for (section, name), row in stand_in.items():
             self._rows[section][name] = row
+        self._edited = set(stand_in)
 
     def advice(self) -> Iterator[str]:
         for name in sorted(self._variables.missed):
@@ -104,6 +100,7 @@ class Import:
         for name, entry in entries.items():
             with collecting(faults, section.noun, name):
                 row = self._rows[section].setdefault(name, section.model())
+                self._stored = b"" if (section, name) in self._edited else _columns(row)
                 filled[name] = self._filled(section, row, entry)
                 save(row, filled[name])
         refuse(faults)
@@ -201,7 +198,7 @@ class Import:
             row.switch(wanted is not False, row.SwitchedBy.FILE)
 
     def _save(self, row: Any) -> None:
-        if row.pk and self._stored.get(row) == _columns(row):
+        if row.pk and self._stored == _columns(row):
             return
         # Names and relations were settled from the rows in hand, so no query need check them.
         row.full_clean(

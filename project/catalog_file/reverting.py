@@ -6,6 +6,8 @@ Only the values that it changed go back. Later changes of other values stay.
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
+from msgspec.structs import replace
 
 from project.catalog_file.applying import Agreed, Imported, apply
 from project.catalog_file.exporting import entry_of
@@ -43,7 +45,9 @@ def revert(change: Change, author: Author, agreed: Agreed) -> Imported:
         (job := Import({}, stand_in={(section, name): own})).save(entries)
         return job
 
-    return apply(entries, work, author, agreed)
+    rows = section.model.objects.filter(Q(pk=change.row_id) | Q(**{section.key: name}))
+    # What an import would note is about the file, and here there is none.
+    return replace(apply(entries, work, author, agreed, [rows]), advice=[])
 
 
 def undone(now: Any, before: Any, after: Any) -> Any:

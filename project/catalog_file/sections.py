@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -36,13 +37,18 @@ class Section(Struct, frozen=True):
 
     @property
     def fields(self) -> "dict[str, models.Field[Any, Any]]":
-        """The plain fields, by name: every field of the admin that is no relation."""
-        # The switch is inherited, so Django has it first, but an entry starts with its name.
-        every = sorted(self.model._meta.fields, key=lambda field: field.name == "enabled")
-        return {f.name: f for f in every if f.editable and not (f.primary_key or f.is_relation)}
+        return _plain_fields(self.model)
 
     def permission(self, verb: str) -> str:
         return f"{self.model._meta.app_label}.{verb}_{self.model._meta.model_name}"
+
+
+@cache
+def _plain_fields(model: Any) -> "dict[str, models.Field[Any, Any]]":
+    """By name: every field of the admin that is no relation."""
+    # The switch is inherited, so Django has it first, but an entry starts with its name.
+    every = sorted(model._meta.fields, key=lambda field: field.name == "enabled")
+    return {f.name: f for f in every if f.editable and not (f.primary_key or f.is_relation)}
 
 
 CREDENTIALS = Section(Credential, ("secret",))

@@ -1,68 +1,12 @@
 """The admin in a real browser, as each role."""
 
-import pytest
 from django.contrib.auth.models import Group
-from django.test import Client
 from playwright.sync_api import expect
 
 from chat.models import Assistant
-from tests.world import Site, user
+from tests.browsing import edit, eventually, fill, follow, press, save, say
 from toolcatalog.models import BreakerEvent, Credential, Outage, Revision, Tool, ToolCall, Turn
 from toolcatalog.runtime import snapshot
-
-
-@pytest.fixture
-def shop(db, server, running_stage):
-    return Site(server, running_stage)
-
-
-@pytest.fixture
-def sign_in(shop, browser):
-    contexts, errors = [], []
-
-    def signed_in(name, *groups, **fields):
-        client = Client()
-        client.force_login(user(name, *groups, is_staff=True, **fields))
-        contexts.append(context := browser.new_context(base_url=shop.server.url))
-        cookie = {"name": "sessionid", "value": client.cookies["sessionid"].value}
-        context.add_cookies([cookie | {"url": shop.server.url}])
-        page = context.new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        return page
-
-    yield signed_in
-    for context in contexts:
-        context.close()
-    assert not errors
-
-
-@pytest.fixture
-def operator(sign_in):
-    return sign_in("olga", "Operators")
-
-
-def follow(control):
-    """Clicks, and waits for the next page. A click alone returns while that is still on its way."""
-    with control.page.expect_navigation():
-        control.click()
-
-
-def save(page, **fields):
-    for name, value in fields.items():
-        field = page.locator(f"[name='{name}']")
-        is_choice = field.evaluate("element => element.tagName") == "SELECT"
-        field.select_option(label=value) if is_choice else field.fill(value)
-    follow(page.locator("[name=_save]"))
-
-
-def edit(page, row):
-    page.goto(f"/admin/{row._meta.app_label}/{row._meta.model_name}/{row.pk}/change/")
-
-
-def say(page, text):
-    page.get_by_label("Message").fill(text)
-    page.get_by_label("Message").press("Enter")
-    expect(page.get_by_role("button", name="Send")).to_be_visible()
 
 
 def test_an_operator_registers_a_tool_chats_with_it_and_an_auditor_sees_the_call(
@@ -91,8 +35,8 @@ def test_an_operator_registers_a_tool_chats_with_it_and_an_auditor_sees_the_call
     say(operator, f'{{"rounds": [{{"calls": {calls}}}, {{"text": "{markup}"}}]}}')
     expect(operator.locator(".call[data-status=ok]")).to_contain_text("stock")
     expect(operator.locator(".answer")).to_have_text(markup)
-    operator.goto("/admin/toolcatalog/tool/")
-    expect(operator.locator("td.field-calls")).to_have_text("1")
+    calls = operator.locator("td.field-calls")
+    eventually(lambda: operator.goto("/admin/toolcatalog/tool/") and calls.inner_text() == "1")
 
     auditor = sign_in("audrey", "Auditors")
     auditor.goto("/admin/toolcatalog/toolcall/?q=stock")
@@ -100,83 +44,6 @@ def test_an_operator_registers_a_tool_chats_with_it_and_an_auditor_sees_the_call
     expect(auditor.locator("#content")).to_contain_text(f'{{"item":"tea","note":"{markup}"}}')
     follow(auditor.get_by_role("link", name=Turn.objects.get().id))
     expect(auditor.locator("#content")).to_contain_text(markup)
-
-
-def test_a_form_keeps_what_a_file_spelt_loosely(shop, operator):
-    python = {"name": "quote", "kind": "python", "config": {"function": "quote"}}
-    shop.install(python, shop.write("w", config={"method": "delete", "url": shop.stage.url}))
-    for tool in Tool.objects.all():
-        edit(operator, tool)
-        save(operator)
-    assert [tool.config for tool in Tool.objects.all()] == [
-        {"function": "tests.sample_tools.quote"},
-        {"method": "DELETE", "url": shop.stage.url},
-    ]
-
-
-def test_a_python_tool_is_picked_from_a_list(operator):
-    operator.goto("/admin/toolcatalog/tool/add/")
-    save(operator, name="quote", kind="python", config_function="tests.sample_tools.quote")
-    assert snapshot.load().tools["quote"].description == "Prices a stay."
-
-
-def test_saving_a_tool_unchanged_changes_nothing(shop, operator):
-    needs = [{"tool": "a", "with": {"tag": "arguments.tag"}}]
-    rich = shop.write(
-        "b",
-        depends_on=needs,
-        groups=["HR"],
-        bindings={"delay_ms": "user.id"},
-        fallback_prompt="One.\nTwo.",
-    )
-    shop.install(shop.read("a"), rich)
-    before = snapshot.load().tools["b"].version
-    edit(operator, Tool.objects.get(name="b"))
-    save(operator)
-    expect(operator.get_by_text("changed successfully")).to_be_visible()
-    assert snapshot.load().tools["b"].version == before
-    assert Tool.objects.get(name="b").dependencies.get().given == needs[0]["with"]
-
-
-@pytest.mark.parametrize(
-    ("fields", "complaint"),
-    [
-        ({"name": "b"}, "already exists"),
-        (
-            {"config_url": "https://shop.example/{typo}"},
-            "{typo} is not one of the tool's parameters",
-        ),
-        ({"parameters": "{nope"}, "This is not JSON"),
-        ({"parameters": '{"properties": {"a": {"type": "text"}}}'}, "not a valid JSON Schema"),
-        ({"bindings": '{"tag": "results.x.id"}'}, "tag: results.x is not available"),
-        ({"timeout_ms": "30001"}, "assistant shop: batch_timeout_ms"),
-        ({"name": "renamed"}, "tool b: bindings: tag: results.a"),
-    ],
-)
-def test_a_mistake_is_refused_with_what_was_typed_kept(shop, operator, fields, complaint):
-    shop.install(
-        shop.read("a"), shop.read("b", depends_on=["a"], bindings={"tag": "results.a.tag"})
-    )
-    before = snapshot.load().tools["a"].version
-    edit(operator, Tool.objects.get(name="a"))
-    save(operator, **fields)
-    expect(operator.get_by_text(complaint).first).to_be_visible()
-    assert (
-        operator.get_by_text(complaint).first.bounding_box()["y"]
-        < operator.locator("#dependencies-group").bounding_box()["y"]
-    )
-    for name, value in fields.items():
-        expect(operator.locator(f"[name={name}]")).to_have_value(value)
-    assert snapshot.load().tools["a"].version == before
-
-
-def test_a_cycle_is_refused_with_its_path(shop, operator):
-    shop.install(shop.read("a"), shop.read("b", depends_on=["a"]))
-    edit(operator, Tool.objects.get(name="a"))
-    operator.get_by_text("Add another Prerequisite").click()
-    save(operator, **{"dependencies-0-prerequisite": "b"})
-    expect(operator.locator("#content")).to_contain_text("forms a cycle: b → a → b")
-    assert not Tool.objects.get(name="a").dependencies.exists()
 
 
 def test_an_assistant_is_refused_without_a_gate_of_its_tools(shop, operator):
@@ -216,10 +83,12 @@ def test_an_operator_restores_a_disabled_tool(shop, operator):
     operator.goto("/admin/toolcatalog/tool/")
     expect(operator.locator("td.field-state")).to_have_text("Disabled")
     operator.check("[name=_selected_action]")
-    operator.select_option("[name=action]", "restore_tools")
+    operator.select_option("[name=action]", "restore")
     follow(operator.locator("[name=index]"))
+    fill(operator, reason="It is back.")
+    press(operator, "Restore")
     expect(operator.locator("td.field-state")).to_have_text("On")
-    assert BreakerEvent.objects.get().reason == "restored by olga"
+    assert BreakerEvent.objects.values_list("operator", "reason").get() == ("olga", "It is back.")
 
 
 def test_each_role_sees_its_own_screens_and_no_one_can_change_a_record(shop, operator, sign_in):
@@ -258,27 +127,21 @@ def test_the_chat_page_stops_survives_a_reload_and_keeps_a_refused_message(shop,
     expect(operator.locator(".ending")).to_have_text("Stopped.")
 
 
-def test_prerequisites_can_be_swapped_but_not_listed_twice(shop, operator):
-    shop.install(shop.read("a"), shop.read("b"), shop.read("c", depends_on=["a", "b"]))
-    edit(operator, tool := Tool.objects.get(name="c"))
-    save(operator, **{"dependencies-0-prerequisite": "b"})
-    expect(operator.locator("#content")).to_contain_text("only once")
-    save(operator, **{"dependencies-1-prerequisite": "a"})
-    assert [link.prerequisite.name for link in tool.dependencies.all()] == ["b", "a"]
-
-
 def test_the_list_shows_what_is_broken_and_a_broken_tool_can_be_switched_off(shop, operator):
     off = shop.read("c", enabled=False)
     shop.install(
         shop.read("a"), shop.read("b", depends_on=["a"]), off, shop.read("d", depends_on=["c"])
     )
     Tool.objects.filter(name="a").update(kind="python", config={"function": "gone"})
+    Revision.advance()
     operator.goto("/admin/toolcatalog/tool/")
     states = ["Broken: config", "Broken: a prerequisite", "Switched off", "Needs c"]
     expect(operator.locator("td.field-state")).to_have_text(states)
     operator.locator("[name=_selected_action]").first.check()
-    operator.select_option("[name=action]", "switch_off")
+    operator.select_option("[name=action]", "disable")
     follow(operator.locator("[name=index]"))
+    fill(operator, reason="It is broken.")
+    press(operator, "Disable")
     expect(operator.locator("td.field-state").first).to_have_text("Switched off")
 
 

@@ -15,7 +15,7 @@ from tests.world import wipe
 from toolcatalog.models import Credential, Tool
 
 SHOP = "https://shop.example"
-VARIABLES = {"CATALOG_TOKEN": "s3cret-s3cret"}
+VARIABLES = {"CATALOG_TOKEN": "s3cret-s3cret", "CATALOG_HOOK": "https://hook.example/s3cret"}
 PROFILE = {
     "name": "profile",
     "description": "Qui est-ce ? 客户",
@@ -66,7 +66,12 @@ CATALOG = {
             **{"slug": "shop", "name": "Shop", "description": "Hi", "system_prompt": "Help."},
             **{"groups": ["Shoppers"], "batch_timeout_ms": 10_000, "endpoint": "own"},
             "tools": ["order", "quote"],
+            "enabled": False,
         }
+    ],
+    "receivers": [
+        {"name": "hook", "kind": "webhook", "url": "${CATALOG_HOOK}", "enabled": False},
+        {"name": "mail", "kind": "email", "email": "ops@shop.example", "enabled": False},
     ],
 }
 
@@ -84,14 +89,15 @@ def command(*words):
 
 
 def test_an_export_is_the_file_that_was_imported_and_holds_no_secret(db, tmp_path, monkeypatch):
-    monkeypatch.setenv("CATALOG_TOKEN", "s3cret-s3cret")
+    for name, value in VARIABLES.items():
+        monkeypatch.setenv(name, value)
     import_catalog(CATALOG, VARIABLES)
     exported = command("catalog_export")
     (path := tmp_path / "catalog.yaml").write_text(exported)
     assert read_file(path) == CATALOG
     assert "s3cret" not in exported
     wipe()
-    assert "Imported 1 credential, 1 endpoint, 3 tools, 1 assistant." in command(
+    assert "Imported 1 credential, 1 endpoint, 3 tools, 1 assistant, 2 receivers" in command(
         "catalog_import", path
     )
     assert command("catalog_export") == exported
@@ -106,7 +112,13 @@ def test_the_round_trip_covers_every_field():
         "username": "likewise",
         "parameter": "likewise",
     }
-    entries = [credential, CATALOG["endpoints"][0], tools, CATALOG["assistants"][0]]
+    entries = [
+        credential,
+        CATALOG["endpoints"][0],
+        tools,
+        *CATALOG["assistants"],
+        CATALOG["receivers"][1],
+    ]
     assert all(s.fields.keys() <= entry.keys() for s, entry in zip(SECTIONS, entries, strict=True))
 
 
@@ -114,7 +126,7 @@ def test_an_import_updates_by_name_and_keeps_the_secret_and_the_operators_switch
     import_catalog(CATALOG, VARIABLES)
     ids, again = list(Tool.objects.values_list("id")), changed("tools", timeout_ms=900)
     del again["tools"][0]["enabled"], again["tools"][0]["lock_key"]
-    assert "CATALOG_TOKEN is not set" in import_catalog(again, {}).advice[0]
+    assert "CATALOG_TOKEN was not filled in" in str(import_catalog(again, {}).advice)
     import_catalog(changed("tools", enabled=None, timeout_ms=900, lock_key=None), VARIABLES)
     order = Tool.objects.get(name="order")
     assert (order.timeout_ms, order.lock_key, order.enabled) == (900, "", False)

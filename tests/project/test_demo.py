@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.project.test_admin import follow, say
+from tests.browsing import eventually, follow, say
 from tests.world import COMMAND, PATIENCE_S, environment
 
 APOLOGY = re.compile("^Sorry, order tracking is slow right now. Your order is safe")
@@ -87,7 +87,7 @@ def test_four_lookups_run_at_once_and_a_slow_tool_disables_itself_and_comes_back
     expect(calls).to_have_count(0)
     operator.goto("/admin/toolcatalog/tool/?q=get_order_status")
     expect(operator.locator("td.field-state")).to_have_text("Disabled")
-    expect(operator.locator("td.field-timeouts")).to_have_text("3")
+    eventually(lambda: operator.reload() and operator.inner_text("td.field-timeouts") == "3")
 
     follow(back_office.get_by_role("button", name="Make it quick again"))
     give_up = time.monotonic() + PATIENCE_S

@@ -6,7 +6,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.project.test_admin import say
+from tests.browsing import say
 from tests.project.test_demo import running_demo, sign_in
 from tests.world import ROOT
 
@@ -32,6 +32,8 @@ def test_the_installed_demo_works_with_its_templates_and_static_files(browser, t
         expect(page.locator(".answer")).to_contain_text("42.50 EUR")
         page.goto("/admin/toolcatalog/tool/", wait_until="networkidle")
         expect(page.locator("td.field-state")).to_have_count(8)
+        page.goto("/admin/", wait_until="networkidle")
+        expect(page.locator("#tools .state")).to_have_count(8)
         page.goto(demo.printed["Back office"])
         expect(page.get_by_role("button")).to_have_text("Make it slow")
     assert [response.url for response in responses if response.status >= 400] == []

@@ -35,7 +35,7 @@ class ReceiverAdmin(CatalogAdmin):
     change_form_outer_before_template = "console/receiver.html"
     fields = ["name", "kind", "url", "email", "enabled"]
     conditional_fields = {"url": "kind == 'webhook'", "email": "kind == 'email'"}
-    list_display = ["name", "kind", "enabled", "last_alert"]
+    list_display = ["name", "place", "enabled", "last_alert"]
 
     def get_urls(self) -> list[URLPattern]:
         test = route("<int:pk>/test/", send_test, "toolcatalog_receiver_test", CHANGE)

@@ -53,7 +53,8 @@ class ParameterForm(Form):
     type = forms.ChoiceField(choices=TYPES, initial="string")
     required = forms.BooleanField(required=False)
     description = LinesField(
-        required=False, widget=forms.Textarea({"rows": 1, "placeholder": "The order's number."})
+        required=False,
+        widget=forms.Textarea({"rows": 1, "placeholder": "What the model should put"}),
     )
     choices = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "Any"}))
     source = forms.ChoiceField(label="Filled from", choices=SOURCES, required=False)

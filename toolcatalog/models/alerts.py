@@ -1,5 +1,7 @@
 """Who is told of trouble, what they are told, and whether it has reached them."""
 
+from contextlib import suppress
+
 from django.db import models
 
 from toolcatalog.faults import blaming
@@ -42,6 +44,13 @@ class Receiver(SecretRow, SwitchedRow):
     def url(self) -> str:
         """Raises ValueError."""
         return self._unseal()[0]
+
+    @property
+    def place(self) -> str:
+        """Where alerts go, without the part of a URL that is secret."""
+        with suppress(ValueError):
+            return self.email or origin_of(self.url())
+        return ""
 
     @staticmethod
     def drop_waiting(instance: "Receiver", **_signal: object) -> None:

@@ -49,7 +49,7 @@ class Tool(SwitchedRow):
         models.PROTECT,
         null=True,
         blank=True,
-        help_text="The token or password that the service wants. Add one with +.",
+        help_text="The token or password that the service wants. The menu beside it adds one.",
     )
     parameters = models.JSONField(
         default=dict,
@@ -234,7 +234,8 @@ class Dependency(models.Model):
     def replace(wanted: "Mapping[Tool, list[Dependency]]") -> None:
         """Gives each tool these dependencies and no others."""
         stored = defaultdict(list)
-        for tool_id, *link in Dependency.objects.values_list("tool", "prerequisite", "given"):
+        theirs = Dependency.objects.filter(tool__in=wanted)
+        for tool_id, *link in theirs.values_list("tool", "prerequisite", "given"):
             stored[tool_id].append(link)
         changed = {
             tool: links

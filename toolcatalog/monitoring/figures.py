@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import F, QuerySet, Sum
 from msgspec import Struct
 
 from toolcatalog.models import SlowTurn, Tally
@@ -110,8 +110,9 @@ class Figures:
     def rows(
         self, measures: Iterable[str], subjects: Collection[object] | None = None
     ) -> QuerySet[Tally]:
-        step = {"step_s": self.window.step_s, "start__gte": self.since}
-        rows = Tally.objects.filter(measure__in=list(map(str, measures)), **step)
+        # As a difference, which keeps the planner off the index by time: nearly every row is in it.
+        recent = Tally.objects.alias(into=F("start") - self.since).filter(into__gte=0)
+        rows = recent.filter(step_s=self.window.step_s, measure__in=list(map(str, measures)))
         return rows if subjects is None else rows.filter(subject__in=list(map(str, subjects)))
 
 

@@ -28,7 +28,7 @@ DURATIONS = Histogram(
     buckets=SECONDS,
 )
 STARTED = Counter("ai_tool_calls_started", "Calls handed to the executor.", ["tool", "mode"])
-REJECTIONS = Counter("ai_tool_rejections", "Calls that got no slot.", ["tool"])
+REJECTIONS = Counter("ai_tool_rejections", "Calls that got no slot.")
 UNKNOWN_OUTCOMES = Counter("ai_tool_unknown_outcomes", "Writes that may or may not have happened.")
 RUNNING = Gauge("ai_tool_calls_running", "Calls that hold a slot.")
 QUEUED = Gauge("ai_tool_queue_depth", "Calls that wait for a slot.")
@@ -77,12 +77,11 @@ class Metrics(Listener):
         if result.status is Status.TIMEOUT:
             TIMEOUTS.labels(tool).inc()
         if result.status is Status.REJECTED:
-            REJECTIONS.labels(tool).inc()
+            REJECTIONS.inc()
         if result.outcome_unknown:
             UNKNOWN_OUTCOMES.inc()
         if result.sent:
             DURATIONS.labels(tool).observe(result.duration_ms / 1000)
-        if result.sent or result.queued_ms:
             WAITS.observe(result.queued_ms / 1000)
 
     def batch_ended(self, report: BatchReport) -> None:

@@ -33,8 +33,8 @@ SLOW_SHARE = 0.8
 FAILED = (Status.TIMEOUT, Status.ERROR, Status.REJECTED)
 
 #: A duration is counted as the nearest of these milliseconds, which is within 6% of it.
-STEPS = (10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 25, 27, 30, 33, 36, 40, 45, 50, 55, 60, 65, 70)
-LADDER = [*range(10), *(step * 10**power for power in range(6) for step in (*STEPS, 75, 80, 90))]
+STEPS = (*range(10, 19), 20, 22, 24, 25, 27, 30, 33, 36, *range(40, 100, 5))
+LADDER = [*range(10), *(step * 10**power for power in range(6) for step in STEPS)]
 BORDERS = [(lower + upper) / 2 for lower, upper in pairwise(LADDER)]
 
 ADD = """
@@ -103,6 +103,28 @@ class Counts:
         if whole := round(amount):
             self.amounts[measure, subject, bucket] += whole
 
+    def count_call(self, report: Report) -> None:
+        tool, result, add = report.tool, report.result, self.add
+        if not tool:
+            return
+        add(Measure.CALLS, tool.id)
+        if result.status in FAILED:
+            add(Measure(result.status), tool.id)
+            self.failures[tool.id].append(report)
+        if result.sent and result.status is not Status.CANCELLED:
+            add(Measure.LATENCY, tool.id, bucket=bucket_of(result.duration_ms))
+            add(Measure.SLOW, tool.id, result.duration_ms > SLOW_SHARE * 1000 * tool.timeout_s)
+        if result.queued_ms >= 1:
+            add(Measure.WAITS)
+            add(Measure.WAIT_MS, amount=result.queued_ms)
+
+    def count_turn(self, report: TurnReport) -> None:
+        assistant, add = report.context.assistant, self.add
+        add(Measure.TURNS, assistant)
+        add(Measure.PROMPT_TOKENS, assistant, report.ending.prompt_tokens)
+        add(Measure.COMPLETION_TOKENS, assistant, report.ending.completion_tokens)
+        self.turns.append(report)
+
     def store(self, now: float, cursor: CursorWrapper) -> None:
         rows = [
             (window.step_s, window.step_of(now), str(measure), str(subject), bucket, amount)
@@ -126,30 +148,14 @@ class Rollups(Listener):
         self._pruned_in = 0
 
     def call_ended(self, report: Report) -> None:
-        tool, result, add = report.tool, report.result, self._counts.add
-        if not tool:
-            return
-        add(Measure.CALLS, tool.id)
-        if result.status in FAILED:
-            add(Measure(result.status), tool.id)
-            self._counts.failures[tool.id].append(report)
-        if result.sent and result.status is not Status.CANCELLED:
-            add(Measure.LATENCY, tool.id, bucket=bucket_of(result.duration_ms))
-            add(Measure.SLOW, tool.id, result.duration_ms > SLOW_SHARE * 1000 * tool.timeout_s)
-        if result.queued_ms:
-            add(Measure.WAITS)
-            add(Measure.WAIT_MS, amount=result.queued_ms)
+        self._counts.count_call(report)
 
     def batch_ended(self, report: BatchReport) -> None:
         self._counts.add(Measure.CALL_MS, amount=report.call_ms)
         self._counts.add(Measure.BUSY_MS, amount=report.busy_ms)
 
     def turn_ended(self, report: TurnReport) -> None:
-        assistant, add = report.context.assistant, self._counts.add
-        add(Measure.TURNS, assistant)
-        add(Measure.PROMPT_TOKENS, assistant, report.ending.prompt_tokens)
-        add(Measure.COMPLETION_TOKENS, assistant, report.ending.completion_tokens)
-        self._counts.turns.append(report)
+        self._counts.count_turn(report)
 
     async def tick(self) -> None:
         now, counts, self._counts = time.time(), self._counts, Counts()

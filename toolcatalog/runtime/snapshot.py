@@ -4,9 +4,9 @@ The admin and the catalog file refuse a change that has faults. A worker that me
 say because a Python module went missing, loses that tool and its dependents, and no other.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
@@ -16,13 +16,16 @@ from django.dispatch import Signal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolcatalog.faults import Fault, blaming
+from toolcatalog.database import Table
+from toolcatalog.faults import Fault
 from toolcatalog.models import Dependency, Revision, Tool
-from toolcatalog.models.tool import expressions
-from toolcatalog.spec import Prerequisite, Spec
+from toolcatalog.runtime.linking import linked
+from toolcatalog.spec import Spec
 
-#: The most calls that the server may have to run before one call of the model's.
-MOST_PREREQUISITES = 32
+WITH_CREDENTIALS = """
+    SELECT * FROM toolcatalog_tool
+    LEFT JOIN toolcatalog_credential credential ON credential.id = credential_id
+"""
 
 #: Sent with `snapshot`. Each receiver returns the faults that it would have with those tools.
 checking = Signal()
@@ -38,11 +41,12 @@ class Snapshot(Struct, frozen=True):
     #: The same by dependent and prerequisite, without those that form a cycle.
     links: Mapping[int, Mapping[int, Dependency]]
     faults: list[Fault]
+    had_cycles: bool = False
 
     def with_edit(self, tool: Tool, dependencies: Iterable[Dependency]) -> "Snapshot":
         """The snapshot that saving this tool with these dependencies would give."""
         others = [link for link in self.dependencies if link.tool_id != tool.pk]
-        return build([*self.rows.values(), tool], [*others, *dependencies])
+        return build([*self.rows.values(), tool], [*others, *dependencies], self)
 
     def dependents_of(self, tool_ids: Collection[int]) -> list[Tool]:
         """The other tools that cannot work without these."""
@@ -71,17 +75,33 @@ class Snapshot(Struct, frozen=True):
         return [item for _, items in answers for item in items]
 
 
-def load() -> Snapshot:
-    """The stored catalog. It is compiled again only after an edit."""
-    return _load(Revision.current())
+class Loader:
+    """Compiles the stored catalog again after an edit, and then only what the edit touched."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stamp: str | None = None
+        self._latest = NOTHING
+        self._tools = Table(Tool.objects.prefetch_related("credential"), WITH_CREDENTIALS)
+        self._links = Table(Dependency.objects.all(), "SELECT * FROM toolcatalog_dependency")
+
+    def load(self) -> Snapshot:
+        with self._lock:
+            if (stamp := Revision.current()) != self._stamp:
+                self._latest = build(self._tools.read(), self._links.read(), self._latest)
+                self._stamp = stamp
+            return self._latest
 
 
-@lru_cache(1)
-def _load(_stamp: str) -> Snapshot:
-    return build(Tool.objects.prefetch_related("credential"), Dependency.objects.all())
+NOTHING = Snapshot({}, {}, [], {}, [])
+#: A snapshot is a function of the database alone, so the worker and the pages share the one.
+load = Loader().load
 
 
-def build(rows: Iterable[Tool], dependencies: Iterable[Dependency]) -> Snapshot:
+def build(
+    rows: Iterable[Tool], dependencies: Iterable[Dependency], earlier: Snapshot = NOTHING
+) -> Snapshot:
+    """Takes over from `earlier` each spec that was made from the very same objects."""
     by_id = {row.pk: row for row in rows}
     # An edit can land between the reading of the one and of the other.
     dependencies = [d for d in dependencies if d.tool_id in by_id and d.prerequisite_id in by_id]
@@ -97,18 +117,37 @@ def build(rows: Iterable[Tool], dependencies: Iterable[Dependency]) -> Snapshot:
 
     specs: dict[int, Spec] = {}
     for pk in TopologicalSorter(links).static_order():
+        if not tangled and (spec := _unchanged(by_id[pk], links[pk], specs, earlier)):
+            specs[pk] = spec
+            continue
         try:
             spec = by_id[pk].compile()
             if pk in tangled:
                 spec = replace(spec, parallelizable=False)
             if links[pk].keys() <= specs.keys():
                 given = {specs[needed]: link for needed, link in links[pk].items()}
-                specs[pk] = _linked(spec, given, check=pk not in tangled)
+                specs[pk] = linked(spec, given, check=pk not in tangled)
         except ValidationError as error:
             faults += Fault.each("tool", by_id[pk].name, error)
     return Snapshot(
-        {spec.name: spec for spec in specs.values()}, by_id, dependencies, links, faults
+        {spec.name: spec for spec in specs.values()},
+        by_id,
+        dependencies,
+        links,
+        faults,
+        bool(tangled),
     )
+
+
+def _unchanged(
+    row: Tool, links: Mapping[int, Dependency], specs: Mapping[int, Spec], earlier: Snapshot
+) -> Spec | None:
+    spec = earlier.tools.get(row.name)
+    if not spec or earlier.rows.get(row.pk) is not row or earlier.had_cycles:
+        return None
+    same_links = list(map(id, links.values())) == list(map(id, earlier.links[row.pk].values()))
+    same_needs = all(specs.get(each.tool.id) is each.tool for each in spec.prerequisites)
+    return spec if same_links and same_needs else None
 
 
 def _cut_cycles(links: dict[int, dict[int, Dependency]]) -> Iterator[list[int]]:
@@ -122,62 +161,3 @@ def _cut_cycles(links: dict[int, dict[int, Dependency]]) -> Iterator[list[int]]:
         for dependent, needed in pairwise(cycle):
             del links[dependent][needed]
         yield cycle
-
-
-def _linked(spec: Spec, links: Mapping[Spec, Dependency], check: bool) -> Spec:
-    needs = {}
-    for tool, link in links.items():
-        with blaming("depends_on", f"{tool.name}: with: "):
-            needs[tool.name] = Prerequisite(tool, expressions(link.given))
-    if check:
-        _check_expressions(spec, needs)
-    with blaming("depends_on"):
-        ordered = _ordered(spec, needs)
-        _check_size(ordered)
-    sources = [*spec.bindings.values(), *(e for p in ordered for e in p.given.values())]
-    sources += [spec.lock_key] if spec.lock_key else []
-    gates = (name for p in ordered for name in ([p.tool.name] if p.is_gate else p.tool.gates))
-    return replace(
-        spec,
-        prerequisites=ordered,
-        uses=spec.results_read_by(sources, needs),
-        gates=tuple(dict.fromkeys(gates)),
-        lineage=frozenset({spec.name}).union(*(p.tool.lineage for p in ordered)),
-    )
-
-
-def _check_expressions(spec: Spec, needs: Mapping[str, Prerequisite]) -> None:
-    for name, binding in spec.bindings.items():
-        with blaming("bindings", f"{name}: "):
-            binding.check(spec.parameters.free, needs)
-    if spec.lock_key:
-        with blaming("lock_key"):
-            spec.lock_key.check(spec.parameters.names, needs)
-    for needed, prerequisite in needs.items():
-        for name, expression in prerequisite.given.items():
-            with blaming("depends_on", f"{needed}: with: {name}: "):
-                if name not in prerequisite.tool.parameters.free:
-                    raise ValueError(f"is not an unbound parameter of {needed}.")
-                expression.check(spec.parameters.names, needs)
-
-
-def _ordered(spec: Spec, needs: Mapping[str, Prerequisite]) -> tuple[Prerequisite, ...]:
-    after = {name: spec.results_read_by(p.given.values(), needs) for name, p in needs.items()}
-    try:
-        return tuple(needs[name] for name in TopologicalSorter(after).static_order())
-    except CycleError as error:
-        path = " → ".join(error.args[1])
-        raise ValueError(f"a `with` needs its own result: {path}.") from None
-
-
-def _check_size(prerequisites: Iterable[Prerequisite]) -> None:
-    left, shared, count = list(prerequisites), set[str](), 0
-    while left:
-        prerequisite = left.pop()
-        if prerequisite.is_gate or prerequisite.tool.name in shared:
-            continue
-        if not prerequisite.given:
-            shared.add(prerequisite.tool.name)
-        if (count := count + 1) > MOST_PREREQUISITES:
-            raise ValueError(f"one call would need more than {MOST_PREREQUISITES} others first.")
-        left += prerequisite.tool.prerequisites

@@ -147,7 +147,7 @@ class TestDisabling:
         await site.stage.behave({})
         with site.another_server() as restarted:
             assert statuses(await restarted.ask([call("erp")])) == [("erp", "disabled")]
-        assert restore(Tool.objects.get(name="erp"), "olga")
+        assert restore(Tool.objects.get(name="erp"), "olga", "It is back.")
 
         async def works():
             return statuses(await site.ask([call("erp")])) == [("erp", "ok")]

@@ -14,3 +14,6 @@ for (const table of document.querySelectorAll("[data-rows]")) {
     if (target.name.endsWith("DELETE")) target.closest("tr").hidden = true;
   });
 }
+
+// The form is long, so a mistake may be out of sight.
+document.querySelector("fieldset .errorlist")?.scrollIntoView({ block: "center" });

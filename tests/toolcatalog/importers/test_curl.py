@@ -1,0 +1,123 @@
+# ruff: noqa: E501
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolcatalog.importers import curl
+from toolcatalog.importers.example import Draft
+from toolcatalog.models import Tool
+
+URL = "https://shop.example/orders"
+SECRET = "sk_4f9a8b7c6d5e4f3a2b1c"
+
+
+def draft(command):
+    return Draft(curl.read(command))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"""curl -X POST {URL} -H 'X-Shop: eu' -d '{{"note": "é"}}'""",
+        f"""$ curl -sSL --request=post \\\r\n  --url "{URL}" \\ \r\n -H"X-Shop:eu" --json '{{"note":"é"}}' | jq .""",
+        f"""curl '{URL}' \\\n -H 'x-empty:' -H 'X-Shop: eu' -H 'sec-ch-ua: "C"' --data-raw $'{{"note":"\\u00e9"}}' --compressed""",
+        f'''curl ^"{URL}^" ^\n -H ^"X-Shop: eu^" ^\n --data-raw ^"^{{^\\^"note^\\^":^\\^"é^\\^"^}}^"''',
+        f"""\ufeffCURL.exe {URL} `\n -H 'X-Shop: eu' -d '{{"note": "é"}}' """,
+        f"""curl\xa0{URL} -H \u2018X-Shop: eu\u2019 -d \u2018{{\u201cnote\u201d: \u201cé\u201d}}\u2019""",
+        f"""curl {URL} \\ -H "X-Shop: eu" \\ -d "{{\\"note\\": \\"é\\"}}" """,
+    ],
+)  # fmt: skip
+def test_a_command_means_the_same_however_it_was_copied(command):
+    assert draft(command).definition == {
+        "name": "create_orders",
+        "config": {"method": "POST", "url": URL, "headers": {"X-Shop": "eu"}},
+        "parameters": {
+            "properties": {"note": {"type": "string", "description": "Such as é."}},
+            "required": ["note"],
+        },
+        "read_only": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("rest", "url", "names"),
+    [
+        ("/v2/categories/12/items/ORD-1042", "/v2/categories/{category_id}/items/{item_id}", 2),
+        ("/{id}/:shop/$USER_NAME/<tag>/{{x}}", "/{id}/{shop}/{user_name}/{tag}/{x}", 5),
+        ("/2024-01/a?x=1&x=2&pageToken=t#top", "/2024-01/a", 2),
+        ('/a?x=1 -d \'{"y": [{"z": 1}]}\'', "/a?x={x}", 2),
+        ("/a -G -d x=1 --data-urlencode 'y=a b'", "/a", 2),
+    ],
+)
+def test_what_varies_becomes_a_parameter_of_a_tool_that_compiles(rest, url, names):
+    definition = draft(f"curl https://shop.example{rest}").definition
+    assert definition["config"]["url"] == f"https://shop.example{url}"
+    assert len(Tool(description="D", **definition).compile().parameters.names) == names
+
+
+@pytest.mark.parametrize(
+    ("command", "fields"),
+    [
+        (f"{URL} -b 'a={SECRET}' -H 'authorization: bearer {SECRET}'", {"kind": "bearer"}),
+        (
+            f"{URL} -H 'Authorization: Token {SECRET}'",
+            {"kind": "header", "header": "Authorization"},
+        ),
+        (f"{URL} -H 'X-Shop-Access: {SECRET}'", {"kind": "header", "header": "X-Shop-Access"}),
+        (f"{URL} -u ada:{SECRET}", {"kind": "basic", "username": "ada"}),
+        (f"{URL} -u {SECRET}:", {"kind": "header", "header": "Authorization"}),
+        (f"https://ada:{SECRET}@shop.example", {"kind": "basic", "username": "ada"}),
+        (f"{URL}?accessToken={SECRET}", {"kind": "query", "parameter": "accessToken"}),
+        (f"{URL}/bot{SECRET}/send?x={SECRET}", None),
+        (f"""{URL} -d '{{"user": {{"password": "{SECRET}"}}}}'""", None),
+        (f"{URL} -H 'Authorization: Bearer $TOKEN'", None),
+    ],
+)
+def test_a_secret_becomes_the_credential_and_never_stays_in_the_draft(command, fields):
+    made = draft(f"curl {command}")
+    assert (made.secret and made.secret.fields) == fields
+    assert SECRET not in str([made.definition, made.notes])
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        (f"wget {URL}", "must start with curl"),
+        ("curl -s", "one URL, not 0"),
+        (f"curl {URL} -H X-Shop: eu", "one URL, not 2"),
+        (f"curl {URL} -H", "expected one argument"),
+        (f"curl {URL} --cert a.pem", "cannot do what --cert does"),
+        (f"curl {URL} -d @/etc/hostname", "sends a file"),
+        (f"curl {URL} -d '[1]'", "one JSON object"),
+        (f"curl {URL} -d " + shlex.quote('{"a":' * 40 + "1" + "}" * 40), "nests more than"),
+        (f"curl {URL} -X HEAD", "method must be"),
+        ("curl $BASE/orders", "real host name"),
+        ("curl ftp://shop.example", "must start with http"),
+        ("curl " + "x" * 100_000, "longer than 100,000"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_command_that_no_tool_could_follow_is_refused_with_the_cause(command, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        draft(command)
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="^\r"), min_size=1))
+def test_a_quoted_body_arrives_as_the_shell_would_pass_it(text):
+    assert curl.read(f"curl {URL} -d {shlex.quote(f'[{text}]')}").body == f"[{text}]"
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [URL, "-H", "-d", "-u", "'", '"', "$'", "\\", "{", "[", "a:b", "=", "?", "\n", " "]
+        )
+    )
+)
+def test_any_command_gives_a_draft_or_a_reason(pieces):
+    try:
+        assert draft("curl " + "".join(pieces)).definition["config"]["url"].startswith("http")
+    except ValueError as error:
+        assert str(error)
