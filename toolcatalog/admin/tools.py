@@ -29,11 +29,10 @@ COUNTED = {"calls": Measure.CALLS, "timeouts": Measure.TIMEOUT, "errors": Measur
 
 SCHEDULE = ["read_only", ("parallelizable", "max_concurrency"), "lock_key"]
 FAILING = [("timeout_ms", "max_result_bytes"), "fallback_prompt"]
+# Unpaired, or Django would keep the section folded although one of them has a mistake.
 DISABLING = [
-    ("min_failures", "min_users"),
-    ("timeout_percent", "failure_percent"),
-    ("window_s", "pause_s"),
-    "recovery",
+    *("min_failures", "timeout_percent", "failure_percent", "window_s"),
+    *("min_users", "pause_s", "recovery"),
 ]
 
 
