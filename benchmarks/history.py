@@ -24,6 +24,7 @@ ERROR_RATE = 0.01
 CHAIN = 5
 OFFERED = 128
 ORIGIN = "https://shop.example"
+MODEL = Model("", 0, "m", "", "")
 
 
 def install(tools: int) -> str:
@@ -77,9 +78,10 @@ def play(calls: int, over_s: float, seed: int) -> str:
             ending = records.Ending("completed", "An answer.", "", 900, 60, longest + 800)
             records.open_turn(context, records.Opening("m", "A question?", "m", "", at), cursor)
             records.end_turn(context, ending, cursor)
-            counts.count_turn(TurnReport(context, at, ending, longest, Model("", 0, "m", "")))
+            counts.count_turn(TurnReport(context, at, ending, longest, MODEL))
         counts.store(minute * MINUTE_S, cursor)
-    prune(now)
+    while prune(now):
+        pass
     return turn
 
 

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.urls import reverse
 from msgspec import Struct
 
 from chat.llm.endpoint import Endpoint
@@ -91,9 +92,10 @@ def _reach(tools: Iterable[Spec], catalog: Snapshot) -> tuple[Spec, ...]:
 
 
 def _model(row: ModelEndpoint | None) -> Model:
+    test_page = reverse("admin:chat_modelendpoint_test", args=[row.pk if row else 0])
     if row:
-        return Model(row.name, row.pk, row.model, row.base_url)
-    return Model("", 0, settings.OPENAI_MODEL, settings.OPENAI_BASE_URL)
+        return Model(row.name, row.pk, row.model, row.base_url, test_page)
+    return Model("", 0, settings.OPENAI_MODEL, settings.OPENAI_BASE_URL, test_page)
 
 
 def endpoint_of(row: ModelEndpoint | None) -> Endpoint | str:
@@ -138,9 +140,7 @@ def assistant_faults(row: Assistant, tool_ids: Iterable[int], catalog: Snapshot)
             yield Fault("assistant", row.slug, "tools", needs)
     for tool in _reach(tools, catalog):
         if (timeout_ms := round(tool.timeout_s * 1000)) > row.batch_timeout_ms:
-            short = (
-                f"is {row.batch_timeout_ms}, less than {tool.name}'s timeout_ms of {timeout_ms}."
-            )
+            short = f"is {row.batch_timeout_ms} ms, but {tool.name} may take {timeout_ms} ms."
             yield Fault("assistant", row.slug, "batch_timeout_ms", short)
 
 

@@ -64,6 +64,8 @@ class Turn:
         self._exchange = exchange
         self._messages = [Message("user", question)]
         self._memory = Memory(self._limits.result_bytes_per_turn)
+        #: The one that was asked last.
+        self._model = assistant.model
         self._rounds: list[records.Round] = []
         self._began = moment_of(context.trace_id)
         self._first_word_ms: float | None = None
@@ -96,8 +98,7 @@ class Turn:
             status, error = "failed", error or describe(failure)
             writer.post(partial(self._save, ending := self._ending(status, error)))
         self._room.emit(TurnEnd(self.context.trace_id, status))
-        model = self._latest().model
-        report = TurnReport(self.context, self._began, ending, self._first_word_ms, model)
+        report = TurnReport(self.context, self._began, ending, self._first_word_ms, self._model)
         for listener in self._means.runtime.listeners(self.context):
             listener.turn_ended(report)
 
@@ -155,6 +156,7 @@ class Turn:
 
     async def _ask(self, may_call: bool) -> Reply:
         assistant = self._latest()
+        self._model = assistant.model
         self._rounds.append(timing := records.Round(time.time()))
         if isinstance(assistant.endpoint, str):
             raise ModelFailure(assistant.endpoint, "it is not set up")

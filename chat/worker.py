@@ -51,6 +51,7 @@ class Worker:
             limits, self._reader, lambda: self._catalog.current.snapshot, origin
         )
         self.models = Models(self._runtime.http)
+        self.slots = self._runtime.slots
         self.tries = Tries(self._runtime, self._catalog.refresh)
         self._means = Means(self._runtime, self.models, lambda: self._catalog.current)
         self._rate = TurnRate(turns_per_minute)
@@ -69,11 +70,12 @@ class Worker:
     async def close(self) -> None:
         """Stops every turn, lets started writes end, and commits."""
         self._closing = True
+        self.tries.stop()
         while self._turns or self._beginning:
             for turn in self._turns:
                 turn.stop()
             await asyncio.gather(*self._turns.values(), asyncio.sleep(0), return_exceptions=True)
-        await self.tries.close()
+        await self.tries.ended()
         await self._runtime.close()
 
     async def unready(self) -> str:
@@ -148,6 +150,7 @@ class Worker:
     async def _refresh(self) -> None:
         await self._catalog.refresh()
         await self._runtime.outages.refresh()
+        self._runtime.troubles.follow(a.model for a in self._catalog.current.assistants.values())
 
     async def _renew_leases(self) -> None:
         self._rate.forget_idle(time.monotonic())

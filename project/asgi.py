@@ -15,13 +15,14 @@ PROBES = ("/healthz", "/readyz")
 
 def application(worker: Worker) -> ProtocolTypeRouter:
     django = ASGIHandler()
+    lent = {"models": worker.models, "slots": worker.slots, "tries": worker.tries}
 
     async def http(scope: Any, receive: Any, send: Any) -> None:
         # Before Django, because a probe names the host by an address that is not an allowed one.
         if (path := scope["path"].rstrip("/")) in PROBES:
             await _answer(await worker.unready() if path == "/readyz" else "", send)
         else:
-            await django(scope | {"models": worker.models, "tries": worker.tries}, receive, send)
+            await django(scope | lent, receive, send)
 
     chat: Any = ChatConsumer.as_asgi(worker=worker)
     deny: Any = WebsocketDenier.as_asgi()

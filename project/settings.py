@@ -121,7 +121,7 @@ AUTH_PASSWORD_VALIDATORS = [
 DATA_UPLOAD_MAX_MEMORY_SIZE = TOOLCATALOG_LIMITS.request_bytes
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a tool's form has nine for each parameter
 
-EMAIL_HOST, EMAIL_TIMEOUT = mail.get("EMAIL_HOST") or "", 10
+EMAIL_HOST = mail.get("EMAIL_HOST") or ""
 EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = (
     str(mail.get(f"EMAIL_HOST_{k}") or "") for k in ("USER", "PASSWORD")
 )

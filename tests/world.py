@@ -130,6 +130,7 @@ async def service(handler):
 class Site:
     server: harness.Server
     stage: harness.Stage
+    slug: str = "shop"
 
     def __post_init__(self):
         self._log = []
@@ -141,12 +142,12 @@ class Site:
         return self.stage.tool(name, **{"read_only": False, "parallelizable": None} | fields)
 
     def install(self, *tools, extra=None, **assistant):
-        shop = {"slug": "shop", "tools": [tool["name"] for tool in tools], **assistant}
+        shop = {"slug": self.slug, "tools": [tool["name"] for tool in tools], **assistant}
         import_catalog({"tools": list(tools), "assistants": [shop], **(extra or {})}, {})
 
     def chat(self, username="ada", conversation=None):
         signed_in = replace(self.server, token=Token.issue(user(username)))
-        return signed_in.chat("shop", f"?conversation={conversation}" if conversation else "")
+        return signed_in.chat(self.slug, f"?conversation={conversation}" if conversation else "")
 
     async def ask(self, *rounds, username="ada", **options):
         async with self.chat(username) as chat:

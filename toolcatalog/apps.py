@@ -21,5 +21,5 @@ class ToolcatalogConfig(AppConfig):
     def ready(self) -> None:
         from toolcatalog.models import Credential, Dependency, Receiver, Tool
 
-        announce_edits(Tool, Dependency, Credential)
+        announce_edits(Tool, Dependency, Credential, Receiver)
         post_delete.connect(Receiver.drop_waiting, Receiver)

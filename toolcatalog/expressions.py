@@ -30,8 +30,12 @@ class Expression:
             _check_functions(self._compiled.parsed)
             self._paths = frozenset(_paths(self._compiled.parsed))
         except (JMESPathError, RecursionError) as error:
-            cause = str(error).partition("\n")[0].rstrip(":")
-            raise ValueError(f"{self.source!r} is not valid JMESPath ({cause}).") from None
+            at = getattr(error, "lex_position", getattr(error, "lexer_position", None))
+            cause = error if at is None else f"see character {min(at + 1, len(self.source))}"
+            raise ValueError(
+                f"{self.source!r} is not valid JMESPath: {cause}. "
+                "An expression looks like arguments.order_id or user.username."
+            ) from None
 
     @classmethod
     def of(cls, constant: object) -> "Expression":

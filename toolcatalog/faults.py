@@ -1,7 +1,7 @@
 """A mistake in the catalog, tied to the field that holds it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from django.core.exceptions import ValidationError
 from msgspec import Struct
@@ -30,3 +30,21 @@ def blaming(field: str, prefix: str = "") -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValidationError({field: f"{prefix}{error}"}) from error
+
+
+@contextmanager
+def gathering() -> Iterator[Callable[..., AbstractContextManager[None]]]:
+    """Gives a `blaming` that goes on after a mistake. They are raised together at the end."""
+    mistakes: dict[str, list[ValidationError]] = {}
+
+    @contextmanager
+    def blame(field: str, prefix: str = "") -> Iterator[None]:
+        try:
+            with blaming(field, prefix):
+                yield
+        except ValidationError as error:
+            error.update_error_dict(mistakes)
+
+    yield blame
+    if mistakes:
+        raise ValidationError(mistakes)

@@ -9,6 +9,7 @@ from toolcatalog.calls import Json
 
 MOST_COMPLAINTS = 5
 COMPLAINT_CHARACTERS = 300
+TYPES = "string, integer, number, boolean, array, object or null"
 COMBINERS = frozenset({"allOf", "anyOf", "oneOf"})
 #: What the top of a schema may hold. JSON Schema ignores any other key, and so hides a typo.
 KEYWORDS = COMBINERS | {
@@ -63,7 +64,10 @@ def _compile(schema: Json) -> jsonschema_rs.Validator:
     try:
         return jsonschema_rs.validator_for(schema, offline=True)
     except jsonschema_rs.ValidationError as error:
-        raise ValueError(f"is not a valid JSON Schema: {_complaint(error)}") from None
+        why = _complaint(error)
+        if error.instance_path[-1:] == ["type"]:
+            why = f"{why.partition(': ')[0]} must be {TYPES}."
+        raise ValueError(f"is not a valid JSON Schema: {why}") from None
     except jsonschema_rs.ReferencingError as error:
         raise ValueError(f"is not a valid JSON Schema: {error}") from None
 

@@ -14,6 +14,7 @@ import openai
 
 from chat.llm.endpoint import Endpoint, ModelFailure, ModelSilent
 from chat.llm.stream import Reply
+from toolcatalog.calls import storable
 from toolcatalog.kinds.base import QUOTED_CHARACTERS, describe
 from toolcatalog.origins import proxy_for
 
@@ -94,8 +95,9 @@ def _failure(endpoint: Endpoint, error: Exception) -> ModelFailure:
     if isinstance(error, openai.APIStatusError):  # asked for a stream, the SDK leaves out the body
         status, said = error.status_code, masked(error.response.text)
         return ModelFailure(f"The model answered {status}: {said}", f"it answered {status}", status)
-    cause = masked(describe(error.__cause__ or error))
-    return ModelFailure(cause, "" if isinstance(error, ModelFailure) else "the connection failed")
+    if isinstance(error, ModelFailure):
+        return ModelFailure(masked(storable(str(error))))
+    return ModelFailure(masked(describe(error.__cause__ or error)), "the connection failed")
 
 
 def _signed(endpoint: Endpoint) -> dict[str, str | openai.Omit]:

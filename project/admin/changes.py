@@ -87,10 +87,19 @@ def revert_change(request: HttpRequest, pk: int) -> HttpResponse:
     except CatalogError as error:
         return page(request, "revert", title, change=change, faults=str(error).split("\n"))
     if not (result.applied and result.changes):
+        made = {field: new for field, _, new in change.differences()}
+        undone_now = (d for each in result.changes[:1] for d in each.differences())
+        later = [field for field, old, _ in undone_now if change.after and made.get(field) != old]
         digest = digest_of(result.changes)
         return page(
-            request, "revert", title, change=change, form=form, result=result, digest=digest
+            request,
+            "revert",
+            title,
+            change=change,
+            form=form,
+            result=result,
+            digest=digest,
+            later=later,
         )
     messages.success(request, f"Reverted version {change.version} of {change.noun} {change.name}.")
-    own = next(each for each in result.changes if each.noun == change.noun)
-    return redirect(f"{screen}_change", change.row_id if change.after else own.row_id)
+    return redirect(f"{screen}_change", change.row_id)

@@ -50,8 +50,8 @@ def home(request: HttpRequest) -> HttpResponse:
 
 
 def _pools(request: HttpRequest, figures: Figures) -> list[dict[str, Any]]:
-    limits, tries = settings.TOOLCATALOG_LIMITS, lent(request, "tries")
-    now, peaks = tries.runtime.slots.use if tries else Use(), figures.peaks(Use._fields)
+    limits, slots = settings.TOOLCATALOG_LIMITS, lent(request, "slots")
+    now, peaks = slots.use if slots else Use(), figures.peaks(Use._fields)
     sizes = Use(limits.running_calls, limits.running_threads, limits.queued_calls)
     labels = ("Running", "On threads", "Queued")
     return [

@@ -1,14 +1,14 @@
-"""Runs an import as one transaction, which is checked, recorded, and kept or only previewed."""
+"""Runs an import as a whole: checked, recorded, and then kept or only previewed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 from msgspec import Struct
 
 from project.catalog_file.entries import Entries, entries_of, refuse
 from project.catalog_file.importing import Import
+from project.catalog_file.scratch import Scratch
 from project.catalog_file.sections import SECTIONS
 from toolcatalog.audit.changes import Author, tracking
 from toolcatalog.models import Change
@@ -27,6 +27,14 @@ class Imported(Struct, frozen=True):
     applied: bool
 
 
+class Plan(Struct, frozen=True):
+    job: Import
+    entries: Entries
+    #: The rows that it can change.
+    rows: Sequence[QuerySet[Any]]
+    prune: bool = False
+
+
 def import_catalog(
     document: object,
     variables: Mapping[str, str] | None,
@@ -37,32 +45,25 @@ def import_catalog(
 ) -> Imported:
     """Raises CatalogError, and then changes nothing. An upload has None for its variables."""
     entries = entries_of(document)
-
-    def work() -> Import:
-        (job := Import(variables)).save(entries)
-        if prune:
-            job.retire_the_rest(entries)
-        return job
-
-    listed = [s.model.objects.filter(**{f"{s.key}__in": list(entries[s])}) for s in SECTIONS]
-    return apply(entries, work, author, agreed, [] if prune else listed)
+    rows = [
+        s.model.objects.filter(**{} if prune else {f"{s.key}__in": list(entries[s])})
+        for s in SECTIONS
+    ]
+    return apply(lambda: Plan(Import(variables), entries, rows, prune), author, agreed)
 
 
-def apply(
-    entries: Entries,
-    work: Callable[[], Import],
-    author: Author,
-    agreed: Agreed,
-    rows: Sequence[QuerySet[Any]],
-) -> Imported:
-    """`rows` are those that the work can change; none stands for all."""
-    listed = {(section.noun, name) for section in entries for name in entries[section]}
-    excused = snapshot.load().faults_beside(listed)
-    with transaction.atomic():
-        with tracking(author, *rows) as changes:
-            job = work()
+def apply(make_plan: Callable[[], Plan], author: Author, agreed: Agreed) -> Imported:
+    def work() -> Imported:
+        job, entries = (plan := make_plan()).job, plan.entries
+        listed = {(section.noun, name) for section in entries for name in entries[section]}
+        excused = snapshot.load().faults_beside(listed)
+        with tracking(author, *plan.rows) as changes:
+            job.save(entries)
+            if plan.prune:
+                job.retire_the_rest(entries)
         result = snapshot.load()
         refuse([fault for fault in result.all_faults() if fault not in excused])
-        advice = [*job.advice(), *result.advice()]
-        transaction.set_rollback(not (applied := agreed(changes)))
-    return Imported({s.noun: len(entries.get(s, ())) for s in SECTIONS}, changes, advice, applied)
+        counts = {section.noun: len(named) for section, named in entries.items()}
+        return Imported(counts, changes, [*job.advice(), *result.advice()], agreed(changes))
+
+    return Scratch().run(work, lambda imported: imported.applied)

@@ -37,17 +37,15 @@ class Import:
     def __init__(
         self,
         variables: Mapping[str, str] | None,
-        stand_in: Mapping[tuple[Section, str], CatalogRow] = {},
+        reverted: Mapping[tuple[Section, str], CatalogRow] = {},
     ) -> None:
-        """`stand_in` gives the row for an entry that is not to be found by its name."""
+        """`reverted` gives the row for an entry, with its switch already as it should be."""
         self._variables = Variables(variables)
         self._notes: list[str] = []
         self._rows = {s: s.model.objects.in_bulk(field_name=s.key) for s in SECTIONS}
-        #: The columns that the row being imported has in the database.
-        self._stored = b""
-        for (section, name), row in stand_in.items():
+        for (section, name), row in reverted.items():
             self._rows[section][name] = row
-        self._edited = set(stand_in)
+        self._is_revert = bool(reverted)
 
     def advice(self) -> Iterator[str]:
         for name in sorted(self._variables.missed):
@@ -69,17 +67,16 @@ class Import:
             raise CatalogError("The file lists nothing, so pruning would retire everything.")
         refuse(list(self._needing_the_rest(entries)))
         for section, rows in self._rows.items():
-            # A file that has no receivers is most likely not the place where they are kept.
-            for name in (
-                rows.keys() - entries[section]
-                if section is not RECEIVERS or entries[section]
-                else ()
-            ):
+            if section is RECEIVERS and not entries[section]:
+                continue  # a file without any is most likely not the place where they are kept
+            for name in sorted(rows.keys() - entries[section]):
+                unlisted = f"{section.noun} {name} is not in the file"
                 if not isinstance(row := rows[name], SwitchedRow):
-                    self._notes.append(f"{section.noun} {name} is not in the file, and is kept.")
+                    self._notes.append(f"{unlisted}, and is kept.")
                 elif row.enabled:
                     row.switch(False, row.SwitchedBy.PRUNING)
                     row.save()
+                    self._notes.append(f"{unlisted}, so it is retired.")
 
     def _needing_the_rest(self, entries: Entries) -> Iterator[Fault]:
         for section, key, path in (
@@ -92,7 +89,7 @@ class Import:
                     yield Fault(section.noun, name, key, why)
 
     def _save_section(
-        self, section: Section, entries: dict[str, Json], save: Callable[[Any, Json], None]
+        self, section: Section, entries: dict[str, Json], assign: Callable[[Any, Json], None]
     ) -> dict[str, Json]:
         """Gives the entries with their variables filled, or reports all their faults together."""
         faults: list[Fault] = []
@@ -100,9 +97,14 @@ class Import:
         for name, entry in entries.items():
             with collecting(faults, section.noun, name):
                 row = self._rows[section].setdefault(name, section.model())
-                self._stored = b"" if (section, name) in self._edited else _columns(row)
+                stored = _columns(row) if row.pk and not self._is_revert else None
                 filled[name] = self._filled(section, row, entry)
-                save(row, filled[name])
+                assign(row, filled[name])
+                if _columns(row) != stored:
+                    self._save(row)
+                if isinstance(row, Assistant):
+                    listed = values.items(filled[name].get("tools"))
+                    row.tools.set(filter(None, [self._named(TOOLS, n, "tools") for n in listed]))
         refuse(faults)
         return filled
 
@@ -118,13 +120,11 @@ class Import:
                 raise ValueError(f"the variable {variable} is empty.")
         if secret not in ("", KEPT):
             row.enter(secret)
-        row.variable = variable if written else row.variable
-        self._save(row)
+            row.variable = variable
 
     def _endpoint(self, row: ModelEndpoint, entry: Json) -> None:
         self._assign(row, entry)
         row.credential = self._named(CREDENTIALS, entry.get("credential"), "credential")
-        self._save(row)
 
     def _tool(self, row: Tool, entry: Json) -> None:
         for key in ("kind", "config"):
@@ -139,7 +139,6 @@ class Import:
         refuse_unknown(breaker, BREAKER_KEYS, "breaker.")
         row.credential = self._named(CREDENTIALS, config.pop("credential", None), "config")
         self._assign(row, entry | breaker | {"config": config})
-        self._save(row)
 
     def _replace_dependencies(self, tools: dict[str, Json]) -> None:
         faults: list[Fault] = []
@@ -166,9 +165,6 @@ class Import:
     def _assistant(self, row: Assistant, entry: Json) -> None:
         self._assign(row, {"name": entry["slug"]} | entry)
         row.endpoint = self._named(ENDPOINTS, entry.get("endpoint"), "endpoint")
-        tools = [self._named(TOOLS, name, "tools") for name in values.items(entry.get("tools"))]
-        self._save(row)
-        row.tools.set(filter(None, tools))
 
     def _filled(self, section: Section, row: CatalogRow, entry: Json) -> Json:
         plain = (key for key in section.fields if section is not TOOLS or key not in BREAKER_KEYS)
@@ -191,6 +187,8 @@ class Import:
 
     def _switch(self, row: SwitchedRow, wanted: bool | None, name: str) -> None:
         """A file that says nothing leaves the switch alone, unless only pruning had it off."""
+        if self._is_revert:
+            return
         if not row.enabled and row.switched_by == row.SwitchedBy.OPERATOR:
             if wanted:
                 self._notes.append(f"{row.noun} {name} stays off: an operator switched it off.")
@@ -198,8 +196,6 @@ class Import:
             row.switch(wanted is not False, row.SwitchedBy.FILE)
 
     def _save(self, row: Any) -> None:
-        if row.pk and self._stored == _columns(row):
-            return
         # Names and relations were settled from the rows in hand, so no query need check them.
         row.full_clean(
             ["credential", "endpoint"], validate_unique=False, validate_constraints=False

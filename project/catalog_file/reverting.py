@@ -3,58 +3,101 @@
 Only the values that it changed go back. Later changes of other values stay.
 """
 
+from functools import partial
 from typing import Any
 
-from django.db import transaction
-from django.db.models import Q
+from django.db.models import F
 from msgspec.structs import replace
 
-from project.catalog_file.applying import Agreed, Imported, apply
+from chat.models import Assistant
+from project.catalog_file.applying import Agreed, Imported, Plan, apply
 from project.catalog_file.exporting import entry_of
 from project.catalog_file.importing import Import
-from project.catalog_file.sections import section_of
+from project.catalog_file.sections import ASSISTANTS, TOOLS, section_of
 from project.catalog_file.syntax import CatalogError
 from toolcatalog.audit.changes import Author
+from toolcatalog.calls import Json
 from toolcatalog.models import Change
-from toolcatalog.models.rows import SecretRow
+from toolcatalog.models.changes import same
+from toolcatalog.models.rows import SecretRow, SwitchedRow
 
 ABSENT = object()
+#: The keys of a definition that name other rows, by the noun of those rows.
+NAMING = {
+    "tool": ("tools", "depends_on", "with"),
+    "credential": ("credential",),
+    "endpoint": ("endpoint",),
+}
 
 
-@transaction.atomic
 def revert(change: Change, author: Author, agreed: Agreed) -> Imported:
     """For a change or a deletion. Raises CatalogError."""
+    before, after = change.before, change.after
+    later = Change.objects.filter(pk__gt=change.pk, noun__in=NAMING, before__has_key="name")
+    renames = later.filter(after__has_key="name").exclude(before__name=F("after__name"))
+    for noun, old, new in renames.order_by("pk").values_list("noun", "before__name", "name"):
+        before, after = (_renamed(side, NAMING[noun], str(old), new) for side in (before, after))
+    plan = partial(_plan, change, before, after, _left_by(change))
+    # What an import would note is about the file, and here there is none.
+    return replace(apply(plan, author, agreed), advice=[])
+
+
+def _plan(change: Change, before: Json, after: Json, left: list[int]) -> Plan:
     section = section_of(change.noun)
     row = section.model.objects.filter(pk=change.row_id).first()
-    if change.after and not row:
-        raise CatalogError(f"The {change.noun} has been deleted since.")
-    if not row and issubclass(section.model, SecretRow) and change.before[section.model.secret_key]:
+    if bool(row) != bool(after):
+        raise CatalogError(
+            f"The {change.noun} has been {'deleted' if after else 'added again'} since."
+        )
+    # A deleted row gets its id back, and with it its history and its figures.
+    row = row or section.model(pk=change.row_id, version=change.version + 1)
+    if not after and isinstance(row, SecretRow) and before[row.secret_key]:
         raise CatalogError(f"The history keeps no secret, so add the {change.noun} anew.")
-    wanted = undone(row.definition(), change.before, change.after) if row else change.before
+    wanted = undone(row.definition(), before, after) if after else before
     name = wanted[section.key]
-    if section.model.objects.filter(**{section.key: name}).exclude(pk=change.row_id).exists():
+    if section.model.objects.filter(**{section.key: name}).exclude(pk=row.pk).exists():
         raise CatalogError(f"Another {change.noun} is called {name} now.")
-    entry = entry_of(section, wanted, row.templates if row else {})
-    entries = {section: {name: entry}}
+    if isinstance(row, SwitchedRow) and wanted["enabled"] != row.enabled:
+        row.switch(wanted["enabled"])
+    for key, templates in change.templates.items():
+        row.templates[key] = row.templates.get(key, {}) | templates
+    entries = {section: {name: entry_of(section, wanted, row.templates)}}
+    rows = [section.model.objects.filter(pk=row.pk)]
+    if left:
+        rows.append(assistants := Assistant.objects.filter(pk__in=left))
+        entries[ASSISTANTS] = {each.slug: _offering(name, each) for each in assistants}
+    return Plan(Import({}, reverted={(section, name): row}), entries, rows)
 
-    def work() -> Import:
-        own = row or section.model()
-        if wanted.get("enabled") not in (None, getattr(own, "enabled", None)):
-            own.switch(wanted["enabled"])  # the operator's own act, which no import could undo
-        entry.pop("enabled", None)
-        (job := Import({}, stand_in={(section, name): own})).save(entries)
-        return job
 
-    rows = section.model.objects.filter(Q(pk=change.row_id) | Q(**{section.key: name}))
-    # What an import would note is about the file, and here there is none.
-    return replace(apply(entries, work, author, agreed, [rows]), advice=[])
+def _left_by(change: Change) -> list[int]:
+    """For a tool's deletion, the assistants that lost it."""
+    if change.after or change.noun != TOOLS.noun:
+        return []
+    along = Change.objects.filter(edit=change.edit, noun=Assistant.noun)
+    return [each.row_id for each in along if change.name in each.before["tools"]]
+
+
+def _offering(tool: str, assistant: Assistant) -> Json:
+    entry = entry_of(ASSISTANTS, assistant.definition(), assistant.templates)
+    return entry | {"tools": [*entry.get("tools", ()), tool]}
+
+
+def _renamed(definition: Json, keys: tuple[str, ...], old: str, new: str) -> Json:
+    def swapped(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {swapped(name): rest for name, rest in value.items()}
+        return (
+            list(map(swapped, value)) if isinstance(value, list) else new if value == old else value
+        )
+
+    return definition | {key: swapped(definition[key]) for key in keys if key in definition}
 
 
 def undone(now: Any, before: Any, after: Any) -> Any:
     """`now`, without what turned `before` into `after`."""
-    if before == after:
+    if same(before, after):
         return now
-    if now == after:
+    if same(now, after):
         return before
     if all(isinstance(value, dict) for value in (now, before, after)):
         values = {

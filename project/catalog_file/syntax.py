@@ -65,8 +65,10 @@ def read(file: IO[bytes], name: str) -> Any:
     try:
         document = _read_json(data) if name.lower().endswith(".json") else _read_yaml(data)
         return msgspec.json.decode(msgspec.json.encode(document))
-    except yaml.reader.ReaderError as error:
-        raise CatalogError(f"Save the file as UTF-8 text: {error}") from None
+    except (yaml.reader.ReaderError, UnicodeDecodeError) as error:
+        place = error.start if isinstance(error, UnicodeDecodeError) else error.position
+        line = data.count(b"\n", 0, place) + 1
+        raise CatalogError(f"Save the file as UTF-8 text. Line {line} is not.") from None
     except (TypeError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise CatalogError(
             f"The file cannot be read: {error}".replace('in "<byte string>",', "at")

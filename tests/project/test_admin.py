@@ -1,5 +1,7 @@
 """The admin in a real browser, as each role."""
 
+import re
+
 from django.contrib.auth.models import Group
 from playwright.sync_api import expect
 
@@ -180,3 +182,16 @@ def test_a_turn_whose_server_died_stays_on_the_page_and_ends_as_interrupted(shop
     expect(operator.locator(".turn[data-status=running] .question")).to_have_text("Hello")
     Turn.objects.update(status="interrupted")
     expect(operator.locator(".ending")).to_have_text("This answer was interrupted.")
+
+
+def test_a_new_secret_survives_a_mistake_in_another_field(shop, operator):
+    shop.install(
+        extra={"credentials": [{"name": "erp", "origin": "https://erp.example", "secret": "old"}]}
+    )
+    edit(operator, Credential.objects.get())
+    save(operator, origin="erp.example", secret="new")
+    expect(operator.locator(".errorlist li")).to_have_text(
+        [re.compile("^This must start with http")]
+    )
+    save(operator, origin="https://erp.example")
+    assert Credential.objects.get().reveal().value == "Bearer new"

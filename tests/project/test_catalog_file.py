@@ -235,7 +235,10 @@ FAULTS = [
     (changed("tools", read_only="perhaps"), "tool order: read_only: must be true or false"),
     (changed("tools", timeout_ms=1.5), "tool order: timeout_ms: must be a whole number"),
     (changed("tools", timeout_ms=0), "tool order: timeout_ms"),
-    (changed("tools", timeout_ms=10_001), "assistant shop: batch_timeout_ms: .*order's timeout_ms"),
+    (
+        changed("tools", timeout_ms=10_001),
+        "assistant shop: batch_timeout_ms: .*order may take 10001",
+    ),
     (changed("tools", description="${CATALOG_UNSET}"), "tool order: description: .*CATALOG_UNSET"),
     (changed("tools", 2, config={"function": "os.system"}), "tool quote: config: function"),
     (changed("tools", 2, config={"function": "undecorated"}), "tool quote: config: function"),

@@ -13,7 +13,7 @@ from chat.models import Assistant
 from tests.browsing import Admin, path_of, words
 from tests.world import TEXT, call, until
 from toolcatalog.audit.changes import Author, tracking
-from toolcatalog.models import Change, Failure, Outage, Receiver, SlowTurn, Tool, Turn
+from toolcatalog.models import Change, Failure, Outage, Receiver, Tally, Tool, Turn
 from toolcatalog.monitoring.rollups import FAILURES_KEPT
 
 
@@ -25,6 +25,7 @@ def row_of(page, tool):
 
 
 async def test_the_home_page_has_each_tools_figures_worst_first_in_every_window(site):
+    site.slug = "healthy"  # the server may still hold counts from the last test
     patient = {"min_failures": 100}
     site.install(
         site.read("fine"),
@@ -39,7 +40,7 @@ async def test_the_home_page_has_each_tools_figures_worst_first_in_every_window(
     late = [call("late", tag=str(n), delay_ms=0 if n else 9000) for n in range(4)]
     flaky = [call("flaky", tag=str(n)) for n in range(FAILURES_KEPT + 2)]
     await site.ask([call("fine", delay_ms=500), *late], flaky)
-    await until(SlowTurn.objects.exists)
+    await until(Tally.objects.filter(subject="healthy").exists)
     olga = Admin(site)
     for window in ("1h", "24h", "7d", "nonsense"):
         page = olga.get(f"/admin/?window={window}")
@@ -47,13 +48,15 @@ async def test_the_home_page_has_each_tools_figures_worst_first_in_every_window(
         assert order == ["out", "flaky", "late", "fine", "idle", "off"]
         assert row_of(page, "flaky")[:4] == ["On, but failing", "12", "0", "100%"]
         assert row_of(page, "late")[:4] == ["On, but failing", "4", "25%", "0"]
-        assert "shop 1 30 30" in words(page) and "17 13 failed" in words(page)
+        assert "healthy 1 30 30" in words(page) and "17 13 failed" in words(page)
         assert re.search(r"Running 0 of 512, peak [1-9]", words(page))
         assert "in parallel 0 ms" not in words(page)
     assert re.findall(r'change/[^"]*">(\w+)</a></th>', olga.get("/admin/?q=+FLA").text) == ["flaky"]
     own = olga.get(path_of(Tool.objects.get(name="flaky")))
     assert words(own).count("<b>disk full</b>") == FAILURES_KEPT and "<b>disk" not in own.text
-    assert Failure.objects.count() == FAILURES_KEPT + 1
+    assert (
+        Failure.objects.filter(tool_id=Tool.objects.get(name="flaky").pk).count() == FAILURES_KEPT
+    )
     by_errors = olga.get("/admin/toolcatalog/tool/?o=-8.-7").text
     assert re.findall(r"field-name.*?>(\w+)</a>", by_errors, re.S)[:2] == ["flaky", "late"]
 

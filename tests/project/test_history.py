@@ -1,9 +1,13 @@
 """The change history, reverts, dry runs, pruning and uploads."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
+from django.conf import settings
+from django.contrib.auth.models import Group
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,7 +16,7 @@ from project.catalog_file import CatalogError, export_catalog, import_catalog, t
 from project.catalog_file.reverting import revert, undone
 from tests.browsing import Admin, path_of, value_of, words
 from tests.world import COMMAND, environment
-from toolcatalog.audit.changes import Author
+from toolcatalog.audit.changes import Author, tracking
 from toolcatalog.models import Change, Credential, Receiver, Tool, ToolCall
 from toolcatalog.runtime import snapshot
 
@@ -96,11 +100,13 @@ def test_a_rename_a_switch_and_a_deletion_in_the_admin_can_each_be_reverted(shop
     assert [str(change) for change in made] == [
         *("Changed credential crm", "Changed tool a", "Deleted tool b", "Changed assistant shop")
     ]
-    for change in made:
+    for change in made[:-1]:
         preview = olga.get(path_of(change, "revert"))
         done = olga.post(path_of(change, "revert"), {"previewed": value_of(preview, "previewed")})
         assert olga.get(done.headers["location"]).status_code == 200
     assert export_catalog() == before
+    assert Tool.objects.values_list("id", "version").get(name="b") == (made[2].row_id, 3)
+    assert made[3].differences() == [("tools", "…, b", "…")]
 
 
 VALUES = st.recursive(
@@ -205,3 +211,49 @@ def test_an_auditor_goes_from_a_call_to_the_version_that_ran(shop):
     link = path_of(Change.objects.get(name="a", version=1))
     assert link in audrey.get(path_of(ToolCall.objects.get())).text
     assert "First." in words(audrey.get(link))
+
+
+def test_a_revert_leaves_a_retired_tool_off_and_brings_a_variable_back(db):
+    written, url = {"url": "${CATALOG_URL}/a"}, {"CATALOG_URL": "https://erp.example/private"}
+    import_catalog({"tools": [tool("a", config=written)]}, url)
+    import_catalog({"tools": [tool("a")]}, {})
+    import_catalog({"tools": [tool("b")]}, {}, prune=True)
+    undo(Change.objects.get(name="a", version=2))
+    assert export_catalog()["tools"][0] == tool("a", config=written, enabled=False)
+
+
+def test_a_revert_follows_a_tool_that_was_renamed_since(db):
+    for tools in ([], ["a"]):
+        import_catalog({"tools": [tool("a")], "assistants": [{"slug": "s", "tools": tools}]}, {})
+    with tracking(OLGA, Tool.objects.all()):
+        Tool.objects.update(name="b")
+    undo(Change.objects.get(name="s", version=2))
+    assert not Assistant.objects.get().tools.exists()
+
+
+def test_one_is_not_true_and_a_kept_secret_keeps_its_variable(db):
+    for choices, secret in (([0, 1], "${CATALOG_A}"), ([False, True], "${CATALOG_B}")):
+        entry = tool("a", parameters={"properties": {"n": {"enum": choices}}})
+        document = {"credentials": [ERP | {"secret": secret}], "tools": [entry]}
+        last = import_catalog(document, {"CATALOG_A": "s3cret"}).changes[-1]
+    assert last.differences() == [("parameters.properties.n.enum", "[0,1]", "[false,true]")]
+    assert Credential.objects.get().variable == "CATALOG_A"
+
+
+def test_an_import_holds_no_lock_while_it_works_and_starts_again_after_an_edit(db):
+    import_catalog({"tools": [tool("a"), tool("deleted")]}, {})
+    deleted_id = Tool.objects.get(name="deleted").pk
+    Tool.objects.get(pk=deleted_id).delete()
+    edits = [
+        "UPDATE toolcatalog_tool SET timeout_ms = 5; UPDATE toolcatalog_revision SET stamp = 'x'"
+    ]
+
+    def meanwhile(changes):
+        with closing(sqlite3.connect(settings.DATABASES["default"]["NAME"], timeout=30)) as other:
+            other.executescript(edits.pop() if edits else "")
+        return True
+
+    result = import_catalog({"tools": [tool("a"), tool("b", groups="New")]}, {}, agreed=meanwhile)
+    assert result.changes[0].differences() == [("timeout_ms", "5", "10000")]
+    assert Tool.objects.get(name="b").pk > deleted_id and Group.objects.get(name="New")
+    assert [change.name for change in Change.objects.all()[:3]] == ["b", "a", "deleted"]

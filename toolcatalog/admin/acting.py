@@ -12,7 +12,7 @@ from django.shortcuts import get_object_or_404, redirect
 from toolcatalog.admin.forms import Form, reason_field
 from toolcatalog.admin.pages import page
 from toolcatalog.audit.changes import Author, tracking
-from toolcatalog.models import Tool
+from toolcatalog.models import BreakerEvent, Revision, Tool
 from toolcatalog.runtime import snapshot
 from toolcatalog.runtime.outages import restore, stored_pauses
 
@@ -26,8 +26,19 @@ class ReasonForm(Form):
 def _switch(on: bool, tools: QuerySet[Tool], author: Author) -> list[str]:
     """Works on a broken tool too, whose own page cannot be saved until it is mended."""
     with tracking(author, tools) as changes:
+        # One that a file switched off becomes the operator's, which no import switches on.
+        taken_over = [] if on else list(tools.exclude(switched_by=Tool.SwitchedBy.OPERATOR))
+        facts = {
+            "operator": author.username,
+            "reason": author.reason,
+            "change": BreakerEvent.Change.SWITCHED_OFF,
+        }
+        BreakerEvent.objects.bulk_create(
+            BreakerEvent(tool=t.name, tool_id=t.pk, **facts) for t in taken_over
+        )
         tools.update(enabled=on, switched_by=Tool.SwitchedBy.OPERATOR)
-    return [change.name for change in changes]
+        Revision.advance()
+    return [change.name for change in changes] + [tool.name for tool in taken_over]
 
 
 @transaction.atomic

@@ -8,11 +8,13 @@ from django.db.models import QuerySet, TextField
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils.html import format_html, format_html_join
 from unfold.widgets import UnfoldAdminTextareaWidget
 
 from toolcatalog.admin.forms import CatalogForm
 from toolcatalog.audit import changes
 from toolcatalog.audit.changes import Author
+from toolcatalog.models.changes import differences
 from toolcatalog.runtime import snapshot
 from toolcatalog.typed import LinesField
 
@@ -40,13 +42,18 @@ class CatalogAdmin(ModelAdmin):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         if obj and not self.has_change_permission(request, obj):
-            stored = (*self.opts.fields, *self.opts.many_to_many)
-            return [(None, {"fields": [field.name for field in stored if field.editable][1:]})]
+            return [(None, {"fields": ["settings"]})]
         return [*self.sections(request, obj), *[(None, {"fields": ["reason"]})] * bool(obj)]
 
     def sections(self, request: HttpRequest, row: Any) -> list[Any]:
         """The fieldsets of someone who may edit the row."""
         return [(None, {"fields": self.fields})]
+
+    def settings(self, row: Any) -> str:
+        """The row for someone who may only look."""
+        values = differences({}, row.definition())
+        lines = format_html_join("", "<p><strong>{0}</strong> {2}</p>", values)
+        return format_html('<div class="console">{}</div>', lines)
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         form.before = changes.definitions(self.model.objects.filter(pk=obj.pk))

@@ -1,5 +1,7 @@
 """What the forms of the catalog's rows share."""
 
+import copy
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +68,7 @@ class CatalogForm(ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.missed: Sequence[Change] = ()
+        self.taken_in: list[str] = []
         self.initial["seen_version"] = self.instance.version
         if "groups" in self.fields:
             shown = {*Group.objects.values_list("name", flat=True), *self.initial.get("groups", ())}
@@ -76,6 +79,15 @@ class CatalogForm(ModelForm):
                 help_text=self.fields["groups"].help_text,
             )
         apply_theme(self)
+
+    def full_clean(self) -> None:
+        """A fault is worded to follow its key in a file. Beside a field it stands alone, once."""
+        super().full_clean()
+        for errors in self.errors.values():
+            own = dict.fromkeys(
+                re.sub(r"^(?=(is|must|has) )", "This ", str(text)) for text in errors
+            )
+            errors.data = [forms.ValidationError(text) for text in own]
 
     def clean(self) -> None:
         super().clean()
@@ -88,18 +100,31 @@ class CatalogForm(ModelForm):
             self.add_error(
                 None, f"Not saved: someone changed this {row.noun} while you had it open."
             )
+            self._take_in_their_values()
         if "enabled" in self.changed_data:
             row.switch(fields["enabled"])
         # The order of the boxes is not the order of a file.
         if "groups" in fields and set(fields["groups"]) == set(row.groups):
             fields["groups"] = row.groups
 
+    def _take_in_their_values(self) -> None:
+        """Where only the other one changed a plain field, the form that comes back has theirs."""
+        data: Any = copy.copy(self.data)
+        before, row = self.missed[-1].before if self.missed else {}, self.instance
+        for name in (field.name for field in row._meta.fields if not field.is_relation):
+            was, now = before.get(name, {}), getattr(row, name)
+            if not isinstance(was, dict | list) and now != was == self.cleaned_data.get(name, {}):
+                data[name] = "" if now is None else str(now)
+                self.taken_in.append(name)
+        self.data = data
+
 
 def secret_field(label: str, help_text: str) -> forms.CharField:
+    """After a mistake it keeps what was typed, or the next save would quietly keep the old one."""
     return forms.CharField(
         label=label,
         required=False,
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        widget=forms.PasswordInput({"autocomplete": "new-password"}, render_value=True),
         help_text=f"{help_text} It is stored encrypted and never shown. Leave it empty to keep "
         "the one that is there.",
     )

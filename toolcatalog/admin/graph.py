@@ -15,7 +15,9 @@ from toolcatalog.admin.tool_state import States
 from toolcatalog.monitoring.figures import Figures
 
 WIDTH, HEIGHT = 190, 44
-COLUMN, ROW, MARGIN = WIDTH + 60, HEIGHT + 22, 14
+COLUMN, ROW, MARGIN = WIDTH + 60, HEIGHT + 30, 14
+#: The lane between two rows has this many, so that long arrows do not all run as one.
+TRACKS = 5
 
 #: The prerequisites of each tool, by id.
 Needs = Mapping[int, Collection[int]]
@@ -100,7 +102,7 @@ def _draw(placed: dict[int, tuple[int, int]], needs: Needs, tools: dict[int, Hea
     ]
     edges = [Edge(str(n), str(pk), _path(at[n], at[pk])) for pk in at for n in needs[pk]]
     right, bottom = map(max, zip(*at.values(), strict=True))
-    return Drawing(str(right + WIDTH + MARGIN), str(bottom + HEIGHT + MARGIN), nodes, edges)
+    return Drawing(str(right + WIDTH + MARGIN), str(bottom + ROW), nodes, edges)
 
 
 def _path(start: tuple[int, int], end: tuple[int, int]) -> str:
@@ -108,7 +110,8 @@ def _path(start: tuple[int, int], end: tuple[int, int]) -> str:
     gap = COLUMN - WIDTH
     points = [(start[0] + WIDTH, start[1] + HEIGHT // 2), (end[0], end[1] + HEIGHT // 2)]
     if end[0] - start[0] > COLUMN:
-        lane = start[1] + (HEIGHT + ROW) // 2
+        track = (start[0] // COLUMN + end[0] // COLUMN * 2 + end[1] // ROW) % TRACKS
+        lane = start[1] + HEIGHT + (ROW - HEIGHT) * (track + 1) // (TRACKS + 1)
         points[1:1] = [(points[0][0] + gap, lane), (end[0] - gap, lane)]
     path = "M{} {}".format(*points[0])
     for (x1, y1), (x2, y2) in pairwise(points):

@@ -51,7 +51,7 @@ class ParameterForm(Form):
         error_messages={"required": "Name it, or remove the row."},
     )
     type = forms.ChoiceField(choices=TYPES, initial="string")
-    required = forms.BooleanField(required=False)
+    required = forms.BooleanField(required=False, initial=True)
     description = LinesField(
         required=False,
         widget=forms.Textarea({"rows": 1, "placeholder": "What the model should put"}),

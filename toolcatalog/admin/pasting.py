@@ -17,7 +17,8 @@ from toolcatalog.admin.forms import Form
 from toolcatalog.admin.pages import page
 from toolcatalog.audit.changes import Author, tracking
 from toolcatalog.importers import curl
-from toolcatalog.importers.example import Draft, Found
+from toolcatalog.importers.example import Draft
+from toolcatalog.importers.secrets import Found
 from toolcatalog.models import Credential
 from toolcatalog.typed import CODE
 

@@ -77,7 +77,7 @@ class ToolForm(CatalogForm):
         if self.has_rows and not {"parameters", "bindings", "shown"} & self.errors.keys():
             self._clean_parameters()
         self._clean_config()
-        if not (self.errors or self._rows_have_errors()):
+        if not self._rows_have_errors() and not {"parameters", "bindings"} & self.errors.keys():
             for fault in self._caused_faults():
                 self._show(fault)
         if self._rows_have_errors():
@@ -145,7 +145,8 @@ class ToolForm(CatalogForm):
             tool.compile()
         except ValidationError as error:
             return Fault.each(Tool.noun, tool.name, error)
-        if any(row.name == tool.name and row.pk != tool.pk for row in self.catalog.rows.values()):
+        others = (row.name for row in self.catalog.rows.values() if row.pk != tool.pk)
+        if "name" in self.errors or tool.name in others:
             return []  # Django says that the name is taken
         excused = self.catalog.faults_beside({(Tool.noun, tool.name)})
         faults = self.catalog.with_edit(tool, self._links).all_faults()
@@ -161,9 +162,10 @@ class ToolForm(CatalogForm):
         elif (fault.noun, fault.name) != (Tool.noun, self.cleaned_data.get("name", fault.name)):
             renamed = "name" if "name" in self.changed_data and self.instance.pk else None
             field = "timeout_ms" if fault.field == "batch_timeout_ms" else renamed
-            self.add_error(field, f"This would break the {fault}")
+            self.add_error(field, _elsewhere(fault))
         elif fault.field == "config":
-            self.add_error(f"config_{place}", rest)
+            if not self.has_error(f"config_{place}"):
+                self.add_error(f"config_{place}", rest)
         elif fault.field == "depends_on" and (row := _row(needs, "tool", place)):
             row.add_error("given", rest.removeprefix("with: "))
         elif fault.field == "bindings" and (row := self._parameter_row(place)):
@@ -179,6 +181,12 @@ class ToolForm(CatalogForm):
         if row["source"] == RESULTS and tool and not _row(_kept(self.needs), "tool", tool):
             return f"Add {tool} to the prerequisites, below."
         return ""
+
+
+def _elsewhere(fault: Fault) -> str:
+    field = fault.field.removesuffix("_ms").replace("_", " ")
+    joint = " " if fault.message.startswith("is ") else " would be wrong: "
+    return f"This would break the {fault.noun} {fault.name}, whose {field}{joint}{fault.message}"
 
 
 def _kept(formset: Any) -> list[Any]:

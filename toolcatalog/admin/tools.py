@@ -94,6 +94,14 @@ class ToolAdmin(CatalogAdmin):
             return redirect("admin:toolcatalog_tool_change", obj.pk)  # where it can be tried
         return super().response_post_save_add(request, obj)
 
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Names the assistants that lose a tool, where Django would list rows of a link table."""
+        _, _, forbidden, protected = super().get_deleted_objects(objs, request)
+        tools = Tool.objects.filter(pk__in=[tool.pk for tool in objs])
+        pairs = tools.values_list("name", "assistants__name")
+        lines = [f"{tool}, which {by} offers" if by else tool for tool, by in pairs]
+        return lines, {"tools": len(objs)}, forbidden, protected
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tool]:
         """With its counts to sort by. They are worked out only for a list that does."""
         tools: QuerySet[Tool] = super().get_queryset(request)

@@ -59,7 +59,8 @@ def _field(name: str, about: Json, required: bool, hint: str) -> forms.Field:
     if choices := _choices(about):
         widget = forms.Select(choices=[("", ""), *((as_text(c),) * 2 for c in choices)])
     elif about.get("type") in ("array", "object"):
-        shape = "One item a line" if about["type"] == "array" else '{"name": "value"}'
+        keys = as_text(dict.fromkeys(about.get("properties") or ["name"], "…"))
+        shape = "One item a line" if about["type"] == "array" else keys
         widget = forms.Textarea(CODE | {"rows": 3, "placeholder": shape})
     return ValueField(about, label=name, required=required, widget=widget, help_text=hint)
 

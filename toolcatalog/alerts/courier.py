@@ -4,9 +4,10 @@ Each receiver has a thread of its own while it has alerts due, so a dead one hol
 """
 
 import asyncio
+import logging
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 from django.db import connection, transaction
 from django.utils import timezone
@@ -14,55 +15,50 @@ from django.utils import timezone
 from toolcatalog.alerts.sending import note_attempt, send
 from toolcatalog.database import Reader, select
 from toolcatalog.models import Delivery
-from toolcatalog.runtime.tasks import Tasks
+from toolcatalog.monitoring.listener import Listener
+from toolcatalog.runtime.tasks import on_own_thread
 
-THREADS = 32
+log = logging.getLogger(__name__)
+
 LONGEST_WAIT_S = 60
 GIVE_UP_AFTER = timedelta(days=1)
 
-DUE = """
-    SELECT DISTINCT receiver_id FROM toolcatalog_delivery
-    JOIN toolcatalog_receiver receiver ON receiver.id = receiver_id WHERE due <= %s AND enabled
-"""
+DUE = "SELECT DISTINCT receiver_id FROM toolcatalog_delivery WHERE due <= %s"
 
 
-class Courier:
-    def __init__(self, reader: Reader, tasks: Tasks, origin: str) -> None:
+class Courier(Listener):
+    def __init__(self, reader: Reader, origin: str) -> None:
         self._reader = reader
-        self._tasks = tasks
         #: Where the links in an alert lead.
         self._origin = origin
-        self._threads = ThreadPoolExecutor(THREADS, "alerts")
-        self._busy: set[int] = set()
+        self._sending: dict[int, asyncio.Future[None]] = {}
         #: Deliveries that arrived, while the database would not take the news.
         self._arrived: set[int] = set()
         self._closing = False
 
     async def tick(self) -> None:
+        # Before the query, or a thread that ends in between would be started again at once.
+        self._sending = {pk: work for pk, work in self._sending.items() if not work.done()}
         for (receiver,) in await self._reader.run(select, DUE, time.time()):
-            if receiver not in self._busy:
-                self._busy.add(receiver)
-                self._tasks.spawn(self._serve(receiver))
+            if receiver not in self._sending:
+                self._sending[receiver] = on_own_thread(partial(self._send_all, receiver))
 
     async def close(self) -> None:
         """Lets what is being sent end, so that it is not sent again after a restart."""
         self._closing = True
-        await asyncio.to_thread(self._threads.shutdown)
-
-    async def _serve(self, receiver: int) -> None:
-        try:
-            await asyncio.wrap_future(self._threads.submit(self._send_all, receiver))
-        finally:
-            self._busy.discard(receiver)
+        await asyncio.gather(*self._sending.values())
 
     def _send_all(self, receiver: int) -> None:
         waiting = Delivery.objects.filter(receiver=receiver, due__isnull=False)
-        oldest = waiting.filter(receiver__enabled=True).select_related("alert", "receiver").first
         try:
-            while not self._closing and (delivery := oldest()):
-                if self._attempt(delivery):
-                    waiting.update(due=time.time() + min(2**delivery.attempts, LONGEST_WAIT_S))
+            while not self._closing and (oldest := waiting.select_related().first()):
+                if not oldest.receiver.enabled:
+                    waiting.update(due=None, problem="The receiver was switched off.")
+                elif self._attempt(oldest):
+                    waiting.update(due=time.time() + min(2**oldest.attempts, LONGEST_WAIT_S))
                     break
+        except Exception:
+            log.exception("alerts could not be sent")
         finally:
             connection.close()
 

@@ -14,22 +14,21 @@ from toolcatalog.models import Alert, Delivery, Receiver
 ALERTED = ("tool", "tool_id", "status", "idempotency_key", "trace_id")
 
 
-def raise_alert(event: Alert.Event, title: str, text: str, path: str, ongoing: str = "") -> None:
-    """With `ongoing`, it does nothing while the last alert of that name has not been ended."""
-    if ongoing and Alert.lasting().filter(ongoing=ongoing).exists():
-        return
-    facts = {"event": event, "title": title, "text": text, "path": path}
-    alert = Alert.objects.create(**facts, ongoing=ongoing)
+def raise_alert(event: str, title: str, text: str, path: str, ongoing: str = "") -> Alert:
+    """With `ongoing`, it only gives the last alert of that name, until that has been ended."""
+    if ongoing and (alert := Alert.lasting().filter(ongoing=ongoing).first()):
+        return alert
+    alert = Alert.objects.create(event=event, title=title, text=text, path=path, ongoing=ongoing)
     Delivery.objects.bulk_create(
         Delivery(alert=alert, receiver=receiver, name=receiver.name, due=time.time())
         for receiver in Receiver.objects.filter(enabled=True)
     )
+    return alert
 
 
-def end_alert(ongoing: str, title: str, text: str) -> None:
-    if alert := Alert.lasting().filter(ongoing=ongoing).first():
-        Alert.objects.filter(pk=alert.pk).update(ongoing="")
-        raise_alert(Alert.Event(alert.event), title, text, alert.path)
+def end_alert(alert: Alert, title: str, text: str) -> None:
+    if Alert.lasting().filter(pk=alert.pk).update(ongoing=""):
+        raise_alert(alert.event, title, text, reverse("admin:index"))
 
 
 def tool_page(tool_id: int) -> str:

@@ -1,19 +1,20 @@
 """Sends one alert to one receiver, as an email or to a webhook. It blocks while it does."""
 
+import asyncio
 import html
 import re
 
-import httpx2
 from django.conf import settings
-from django.core.mail import send_mail
+from django.core.mail import get_connection, send_mail
 from django.utils import timezone
+from yarl import URL
 
-from toolcatalog.kinds.base import describe
+from toolcatalog.kinds.base import describe, http_session
 from toolcatalog.models import Alert, Receiver
 from toolcatalog.origins import MASK, SHORTEST_MASKED, proxy_for
 
 TIMEOUT_S = 10
-QUOTED_CHARACTERS = 200
+LONGEST_PROBLEM = 300
 
 
 class NotSent(Exception):
@@ -23,16 +24,18 @@ class NotSent(Exception):
 def send(alert: Alert, receiver: Receiver, origin: str) -> str:
     """Says why the alert did not arrive, or nothing if it did."""
     body = f"{alert.text}\n{alert.at:%Y-%m-%d %H:%M:%S} UTC\n{origin}{alert.path}"
+    server, url = "mail server" if receiver.email else "webhook", ""
     try:
-        if receiver.kind == Receiver.Kind.EMAIL:
+        if receiver.email:
             _mail(receiver.email, alert.title, body)
         else:
-            _post(receiver.url(), f"{alert.title}\n{body}", alert.pk)
+            asyncio.run(_post(url := receiver.url(), f"{alert.title}\n{body}", alert.pk))
     except NotSent as refusal:
-        return str(refusal)
-    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        server = "mail server" if receiver.kind == Receiver.Kind.EMAIL else "webhook"
-        return f"The {server} did not take it: {describe(error)}"
+        return _without_secret(str(refusal), url)
+    except TimeoutError:
+        return f"The {server} did not answer within {TIMEOUT_S} s."
+    except Exception as error:
+        return _without_secret(f"The {server} did not take it: {describe(error)}", url)
     return ""
 
 
@@ -43,26 +46,30 @@ def note_attempt(receiver: Receiver, problem: str) -> None:
 def _mail(address: str, title: str, body: str) -> None:
     if not settings.EMAIL_HOST:
         raise NotSent("No mail server is set. Name one in TOOLCATALOG_EMAIL_URL.")
-    send_mail(f"[toolcatalog] {title}", body, None, [address])
+    server = get_connection(timeout=TIMEOUT_S)
+    send_mail(f"[toolcatalog] {title}", body, None, [address], connection=server)
 
 
-def _post(url: str, text: str, alert_id: int) -> None:
-    with httpx2.stream(
-        "POST",
-        url,
-        # Slack reads &, < and > as markup, and some hooks refuse any key beside "text".
-        json={"text": html.escape(text, quote=False)},
-        headers={"Idempotency-Key": f"alert-{alert_id}"},
-        timeout=TIMEOUT_S,
-        proxy=proxy_for(url),
-        trust_env=False,
-    ) as response:
-        if not response.is_success:
-            said = next(response.iter_bytes(), b"").decode(errors="replace")
-            for part in re.findall(
-                rf"[^/?&=]{{{SHORTEST_MASKED},}}", response.url.raw_path.decode()
-            ):
-                said = said.replace(part, MASK)
-            raise NotSent(
-                f"The webhook answered {response.status_code}: {said[:QUOTED_CHARACTERS]}"
-            )
+async def _post(url: str, text: str, alert_id: int) -> None:
+    async with (
+        asyncio.timeout(TIMEOUT_S),
+        http_session() as http,
+        http.post(
+            url,
+            # Slack reads &, < and > as markup, and some hooks refuse any key beside "text".
+            json={"text": html.escape(text, quote=False)},
+            headers={"Idempotency-Key": f"alert-{alert_id}"},
+            proxy=proxy_for(url),
+            allow_redirects=False,
+        ) as response,
+    ):
+        if response.status >= 300:
+            said = (await response.content.readany()).decode(errors="replace")
+            raise NotSent(f"The webhook answered {response.status}: {said}")
+
+
+def _without_secret(problem: str, url: str) -> str:
+    for spelling in (URL(url).raw_path_qs, URL(url).path_qs):
+        for part in re.findall(rf"[^/?&=]{{{SHORTEST_MASKED},}}", spelling):
+            problem = problem.replace(part, MASK)
+    return problem[:LONGEST_PROBLEM]

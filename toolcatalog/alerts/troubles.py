@@ -2,14 +2,15 @@
 
 - A trouble raises one alert when it begins, and one when it ends.
 - It ends once it has not been seen for a while, so that one that comes and goes stays one.
-  A model must also have answered since.
+  A model must also have answered since, unless no assistant uses it any more.
 - A model's first failure counts at once, unless the request may be to blame. Then three in a
   row do.
 """
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from django.urls import reverse
 
@@ -18,22 +19,23 @@ from toolcatalog.audit.records import Report
 from toolcatalog.audit.writer import Writer
 from toolcatalog.calls import Status
 from toolcatalog.models import Alert
-from toolcatalog.monitoring.listener import Listener, TurnReport
+from toolcatalog.monitoring.listener import Listener, Model, TurnReport
 from toolcatalog.runtime.slots import Slots
 
 QUEUE = "queue"
-MODEL = "The model endpoint "
+FAILING = " is failing"
 DOUBTFUL_IN_A_ROW = 3
 
 
 @dataclass
 class Trouble:
-    last_seen: float
-    may_end: bool
+    alert: Alert
+    last_seen: float = field(default_factory=time.monotonic)
+    has_answered: bool = False
 
 
-def ongoing() -> list[str]:
-    return [alert.ongoing for alert in Alert.lasting()]
+def _key(model: Model) -> str:
+    return f"model {model.endpoint_id}"
 
 
 class Troubles(Listener):
@@ -43,9 +45,14 @@ class Troubles(Listener):
         self._ongoing: dict[str, Trouble] = {}
         self._failures: Counter[str] = Counter()
 
-    def adopt(self, names: list[str]) -> None:
+    def adopt(self, alerts: Iterable[Alert]) -> None:
         """Takes over the troubles that were announced before this worker started."""
-        self._ongoing = {name: Trouble(time.monotonic(), name == QUEUE) for name in names}
+        self._ongoing = {alert.ongoing: Trouble(alert) for alert in alerts}
+
+    def follow(self, in_use: Iterable[Model]) -> None:
+        if failing := self._ongoing.keys() - {QUEUE}:
+            for key in failing.difference(map(_key, in_use)):
+                self._end(key, "is no longer used", "No assistant asks it any more.")
 
     def call_ended(self, report: Report) -> None:
         if report.result.status is Status.REJECTED:
@@ -60,36 +67,45 @@ class Troubles(Listener):
 
     def turn_ended(self, report: TurnReport) -> None:
         model, rounds = report.model, report.ending.rounds
-        name = MODEL + (model.endpoint or "in OPENAI_BASE_URL")
+        key = _key(model)
         if rounds and (last := rounds[-1]).failure:
-            self._failures[name] += 1
-            if not last.doubtful or self._failures[name] >= DOUBTFUL_IN_A_ROW:
+            self._failures[key] += 1
+            if (count := self._failures[key]) >= DOUBTFUL_IN_A_ROW or not last.doubtful:
                 text = (
-                    f"{self._failures[name]} turn(s) in a row could not be answered, the last by "
-                    f"the assistant {report.context.assistant} after {last.duration_ms:,.0f} ms: "
+                    f"{f'{count} turns in a row' if count > 1 else 'A turn'} got no answer. For "
+                    f"the assistant {report.context.assistant}, after {last.duration_ms:,.0f} ms, "
                     f"{last.failure}."
                 )
-                path = reverse("admin:chat_modelendpoint_test", args=[model.endpoint_id])
-                self._see(name, Alert.Event.MODEL, f"{name} is failing", text, path)
+                title = f"The model endpoint {model.endpoint or 'in OPENAI_BASE_URL'}{FAILING}"
+                self._see(key, Alert.Event.MODEL, title, text, model.test_page)
         elif report.ending.status == "completed":
-            self._failures.pop(name, None)
-            if trouble := self._ongoing.get(name):
-                trouble.may_end = True
+            self._failures.pop(key, None)
+            if trouble := self._ongoing.get(key):
+                trouble.has_answered = True
 
     async def tick(self) -> None:
-        for name, trouble in list(self._ongoing.items()):
-            quiet_s = time.monotonic() - trouble.last_seen
-            if trouble.may_end and quiet_s >= self._slots.limits.trouble_quiet_s:
-                self._end(name, quiet_s)
+        for key, trouble in list(self._ongoing.items()):
+            if (
+                quiet_s := time.monotonic() - trouble.last_seen
+            ) < self._slots.limits.trouble_quiet_s:
+                continue
+            if key == QUEUE:
+                self._end(key, "has room again", f"No call was rejected in {quiet_s:,.0f} s.")
+            elif trouble.has_answered:
+                self._end(key, "answers again", f"It has not failed for {quiet_s:,.0f} s.")
 
-    def _see(self, name: str, event: Alert.Event, title: str, text: str, path: str) -> None:
-        if name not in self._ongoing:
-            self._writer.post(lambda _: raise_alert(event, title, text, path, name))
-        self._ongoing[name] = Trouble(time.monotonic(), name == QUEUE)
+    def _see(self, key: str, event: Alert.Event, title: str, text: str, path: str) -> None:
+        if trouble := self._ongoing.get(key):
+            trouble.last_seen, trouble.has_answered = time.monotonic(), False
+            return
+        self._ongoing[key] = new = Trouble(Alert(title=title))
 
-    def _end(self, name: str, quiet_s: float) -> None:
-        del self._ongoing[name]
-        title, text = f"{name} answers again", f"It has not failed for {quiet_s:,.0f} s."
-        if name == QUEUE:
-            title, text = "The queue has room again", f"No call was rejected in {quiet_s:,.0f} s."
-        self._writer.post(lambda _: end_alert(name, title, text))
+        def job(_: object) -> None:
+            new.alert = raise_alert(event, title, text, path, key)
+
+        self._writer.post(job)
+
+    def _end(self, key: str, news: str, text: str) -> None:
+        trouble = self._ongoing.pop(key)
+        subject = "The queue" if key == QUEUE else trouble.alert.title.removesuffix(FAILING)
+        self._writer.post(lambda _: end_alert(trouble.alert, f"{subject} {news}", text))

@@ -9,8 +9,9 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from msgspec import Struct
 
-from toolcatalog.calls import Json
+from toolcatalog.calls import Json, new_id
 from toolcatalog.models import BreakerEvent, Change, Revision, Tool
+from toolcatalog.models.changes import same
 from toolcatalog.models.rows import CatalogRow
 
 
@@ -20,8 +21,8 @@ class Author(Struct, frozen=True):
     reason: str = ""
 
 
-#: The version and the definition of each row, by its model and id.
-Definitions = dict[tuple[type[CatalogRow], int], tuple[int, Json]]
+#: The version, the definition and the templates of each row, by its model and id.
+Definitions = dict[tuple[type[CatalogRow], int], tuple[int, Json, Json]]
 
 
 def catalog_models() -> list[type[CatalogRow]]:
@@ -31,7 +32,7 @@ def catalog_models() -> list[type[CatalogRow]]:
 def definitions(*rows: QuerySet[Any]) -> Definitions:
     """As they are stored now."""
     return {
-        (some.model, row.pk): (row.version, row.definition())
+        (some.model, row.pk): (row.version, row.definition(), row.templates)
         for some in rows
         for row in some.all().prefetch_related(*some.model.related)
     }
@@ -49,15 +50,20 @@ def tracking(author: Author, *rows: QuerySet[Any]) -> Iterator[list[Change]]:
 
 
 def record(author: Author, before: Definitions, after: Definitions) -> list[Change]:
-    changes = []
+    changes, edit = [], new_id()
     edited: dict[type[CatalogRow], list[int]] = {}
     for model, pk in before | after:
-        version, old = before.get((model, pk), (0, {}))
-        _, new = after.get((model, pk), (0, {}))
-        if old != new:
+        version, old, templates = before.get((model, pk), (0, {}, {}))
+        own_version, new, _ = after.get((model, pk), (0, {}, {}))
+        if not same(old, new):
             row = {"noun": model.noun, "row_id": pk, "name": (new or old)[model.key]}
             who = {"username": author.username, "via": author.via, "reason": author.reason}
-            changes.append(Change(version=version + 1, before=old, after=new, **row, **who))
+            values = {"before": old, "after": new, "templates": templates}
+            changes.append(
+                Change(
+                    edit=edit, version=version + 1 if old else own_version, **values, **row, **who
+                )
+            )
             edited.setdefault(model, []).extend([pk] if old else [])
     for model, ids in edited.items():
         model._default_manager.filter(pk__in=ids).update(version=F("version") + 1)

@@ -10,7 +10,7 @@ from django.db.models import Exists, F, OuterRef
 from toolcatalog.alerts.raising import ALERTED, alert_unknown_outcome
 from toolcatalog.audit.writer import Writer
 from toolcatalog.calls import Json, Status
-from toolcatalog.models import RUNNING, ToolCall, Turn
+from toolcatalog.models import RUNNING, Failure, ToolCall, Turn
 from toolcatalog.monitoring.metrics import CALLS, UNKNOWN_OUTCOMES
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,9 @@ async def renew_leases(writer: Writer, alive: Collection[str], lease_s: float) -
     turns, calls = await writer.commit(partial(_renew, alive, lease_s))
     ending = {"status": Status.INTERRUPTED, "error": CAUSE}
     for facts in calls:
-        CALLS.labels(facts["tool"], Status.INTERRUPTED.value).inc()
-        UNKNOWN_OUTCOMES.inc()
+        if facts.pop("started_by") != "try":
+            CALLS.labels(facts["tool"], Status.INTERRUPTED.value).inc()
+            UNKNOWN_OUTCOMES.inc()
         log.warning("call ended", extra={"facts": facts | ending | {"outcome_unknown": True}})
     for facts in turns:
         log.warning("turn ended", extra={"facts": facts | ending})
@@ -39,8 +40,14 @@ def _renew(alive: Collection[str], lease_s: float, _: object) -> tuple[list[Json
 
     in_a_turn = Exists(running.filter(id=OuterRef("trace_id")))
     orphans = ToolCall.objects.filter(~in_a_turn, status=RUNNING).order_by()
-    calls = [dict(row) for row in orphans.values("trace_id", "tool", "username", call=F("id"))]
-    for call in orphans.values(*ALERTED):
-        alert_unknown_outcome(call | {"status": Status.INTERRUPTED})
-    orphans.update(status=Status.INTERRUPTED, outcome_unknown=True, error=CAUSE)
+    calls = [
+        dict(row)
+        for row in orphans.values("trace_id", "tool", "username", "started_by", call=F("id"))
+    ]
+    ending = {"status": Status.INTERRUPTED, "outcome_unknown": True, "error": CAUSE}
+    for call in orphans.values(*ALERTED, "started_at"):
+        alert_unknown_outcome(call | ending)
+        own = {"tool_id": call["tool_id"], "trace_id": call["trace_id"], "at": call["started_at"]}
+        Failure.objects.create(**own, **ending)
+    orphans.update(**ending)
     return turns, calls

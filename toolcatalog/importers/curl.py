@@ -38,6 +38,8 @@ SHELL_PIECE = re.compile(
     r"""|[\\`][ \t]*\n|(?<=\s)\\(?=\s)|(?P<one>\\.)""",
     re.DOTALL,
 )
+ESCAPE = re.compile(r"""\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[\\'"nrt])""")
+END = re.compile(r"[|;]+|&&|[12&]?>.*|#")
 TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0", "''\"\" ")
 
 
@@ -107,23 +109,28 @@ def _words(command: str) -> list[str]:
     if len(command) > MOST_CHARACTERS:
         raise ValueError(f"The command is longer than {MOST_CHARACTERS:,} characters.")
     text = command.replace("\r\n", "\n").strip("\ufeff` \t\n")
+    text = re.sub(r"\A(#.*\n\s*)+", "", text)
     if not re.search("['\"]", text):  # a word processor has curled them
         text = text.translate(TYPOGRAPHY)
     if re.search(r'\^\n|\^"', text):  # as copied for the Windows prompt
         text = re.sub(r"\^(.)", lambda match: match[1].strip("\n"), text, flags=re.DOTALL)
+    lexer = shlex.shlex(SHELL_PIECE.sub(_plain, text), posix=True, punctuation_chars="|;")
+    lexer.whitespace_split, lexer.commenters = True, ""
     try:
-        words = shlex.split(SHELL_PIECE.sub(_plain, text))
+        words = list(lexer)
     except ValueError:
         raise ValueError("A quotation mark in the command is never closed.") from None
     starts = [n for n, word in enumerate(words[:3]) if word.lower() in ("curl", "curl.exe")]
     if not starts:
         raise ValueError("It must start with curl, as in curl https://shop.example/orders/1042.")
-    return list(takewhile(lambda word: word not in ("|", ">", "&&", ";"), words[starts[0] + 1 :]))
+    return list(takewhile(lambda word: not END.fullmatch(word), words[starts[0] + 1 :]))
 
 
 def _plain(piece: re.Match[str]) -> str:
     if (escaped := piece["escaped"]) is not None:
-        return shlex.quote(escaped.encode("latin-1", "backslashreplace").decode("unicode_escape"))
+        return shlex.quote(
+            ESCAPE.sub(lambda one: one[0].encode().decode("unicode_escape"), escaped)
+        )
     return piece["kept"] or piece["one"] or " "
 
 

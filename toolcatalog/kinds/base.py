@@ -37,7 +37,7 @@ class Kind(ABC):
     #: The keys that `config` may have, each with its field in the tool's form.
     fields: ClassVar[dict[str, forms.Field]]
     takes_credential: ClassVar[bool] = True
-    #: Whether the operator writes its parameters, or they come with it.
+    #: Whether the operator writes its parameters and description, or they come with it.
     takes_parameters: ClassVar[bool] = True
     threaded: ClassVar[bool] = False
     default_concurrency: ClassVar[int] = 64

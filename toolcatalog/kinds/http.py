@@ -11,7 +11,7 @@ from django import forms
 from yarl import URL
 
 from toolcatalog.calls import Json, Result, Status, span_of
-from toolcatalog.faults import blaming
+from toolcatalog.faults import blaming, gathering
 from toolcatalog.functions import Invocation
 from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe
 from toolcatalog.kinds.resending import Guard, NotResent
@@ -25,7 +25,7 @@ WITHOUT_BODY = ("GET", "DELETE")
 SERVICE_FAULTS = (401, 408, 429)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 SECRET_NAME = re.compile(
-    r"key|sig|(.*[-_])?(auth|authorization|cookie|token|secret|password|signature)"
+    r"key|sig|appid|(.*[-_])?(auth|authorization|cookie|token|secret|password|passwd|pwd|signature)"
     r"|.*(api|access|app|auth|functions|secret|subscription)[-_]?key",
     re.IGNORECASE,
 )
@@ -56,16 +56,17 @@ class Http(Kind):
     def __init__(self, config: Json, schema: Json, secret: Secret | None) -> None:
         self.schema = schema
         self._secret = secret
-        with blaming("config", "method: "):
-            self._method = self.spelt_out(config)["method"]
-            if self._method not in METHODS:
-                raise ValueError(f"must be one of {', '.join(METHODS)}.")
-        with blaming("config", "url: "):
-            self._url = UrlTemplate(str(config.get("url", "")).strip(), schema["properties"])
-            for name in self._url.query_names - self._url.names:
-                _refuse_secret(name)
-        with blaming("config", "headers: "):
-            self._headers = _checked_headers(config.get("headers") or {})
+        with gathering() as blame:
+            with blame("config", "method: "):
+                self._method = self.spelt_out(config)["method"]
+                if self._method not in METHODS:
+                    raise ValueError(f"must be one of {', '.join(METHODS)}.")
+            with blame("config", "url: "):
+                self._url = UrlTemplate(str(config.get("url", "")).strip(), schema["properties"])
+                for name in self._url.query_names - self._url.names:
+                    _refuse_secret(name)
+            with blame("config", "headers: "):
+                self._headers = _checked_headers(config.get("headers") or {})
         with blaming("credential"):
             if secret:
                 secret.check_origin(self._url.origin)

@@ -23,10 +23,12 @@ class UrlTemplate:
         if parts.fragment:
             raise ValueError("must not have a #fragment, which is never sent.")
         if {"{", "}"} & set(PLACEHOLDER.sub("", template)):
-            raise ValueError("has a brace without its partner.")
+            raise ValueError("has a brace without its partner. Write a parameter as {order_id}.")
         self.names = frozenset(PLACEHOLDER.findall(template))
         if unknown := sorted(self.names - set(parameters)):
             raise ValueError(f"{{{unknown[0]}}} is not one of the tool's parameters.")
+        if loose := [n for n in parameters if f":{n}" in parts.path.split("/")]:
+            raise ValueError(f"write :{loose[0]} as {{{loose[0]}}}, or it is sent as it stands.")
         self._segments = [_pieces(segment) for segment in parts.path.split("/")]
         self._pairs = [_pieces(pair) for pair in parts.query.split("&") if pair]
         self.query_names = frozenset(pair[0].partition("=")[0] for pair in self._pairs)

@@ -23,6 +23,8 @@ class Change(models.Model):
         REVERT = "revert", "A revert"
 
     at = models.DateTimeField(auto_now_add=True)
+    #: The same for all the rows that one edit changed.
+    edit = models.CharField(max_length=32)
     username = models.CharField("by", max_length=150)
     via = models.CharField("through", max_length=16, choices=Via)
     reason = models.TextField(blank=True)
@@ -34,6 +36,8 @@ class Change(models.Model):
     #: The row's definition; empty where there was no row.
     before = models.JSONField()
     after = models.JSONField()
+    #: The variables that the values from before it came from.
+    templates = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["-id"]
@@ -55,6 +59,15 @@ class Change(models.Model):
         return list(differences(self.before, self.after))
 
 
+def same(one: Any, other: Any) -> bool:
+    """As JSON, in which 1 is not true."""
+    return one is other or (one == other and _sorted_json(one) == _sorted_json(other))
+
+
+def _sorted_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
+
+
 def differences(old: Any, new: Any, path: str = "") -> Iterator[Difference]:
     """Each value that differs, by its path. Both sides are text, and empty where there is none."""
     sides = [side for side in (old, new) if side is not None]
@@ -65,13 +78,22 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[Difference]:
     elif any(isinstance(side, str) and side.startswith(HIDDEN) for side in sides):
         if old != new:
             yield Difference(path, "(a secret)" if old else "", "(a new secret)" if new else "")
-    elif old != new and ("." in path or _shown(old) != _shown(new)):
+    elif _are_names(old) and _are_names(new) and set(old) != set(new) and set(old) & set(new):
+        own = (
+            [name for name in one if name not in other] for one, other in ((old, new), (new, old))
+        )
+        yield Difference(path, *(", ".join(["…", *names]) for names in own))
+    elif not same(old, new) and ("." in path or _shown(old) != _shown(new)):
         yield Difference(path, *(_shown(side, exactly="." in path) for side in (old, new)))
+
+
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def _shown(value: Any, exactly: bool = False) -> str:
     if value is None or (value in ({}, []) and not exactly):
         return ""
-    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+    if value and _are_names(value):
         return ", ".join(value)
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

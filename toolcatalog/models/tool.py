@@ -9,7 +9,7 @@ from django.db import models
 
 from toolcatalog.calls import Json
 from toolcatalog.expressions import Expression
-from toolcatalog.faults import blaming
+from toolcatalog.faults import blaming, gathering
 from toolcatalog.kinds import KINDS, Kind
 from toolcatalog.models.credential import Credential
 from toolcatalog.models.fields import (
@@ -156,18 +156,23 @@ class Tool(SwitchedRow):
 
     def compile(self) -> Spec:
         """The tool by itself, not yet linked to its prerequisites. Raises ValidationError."""
-        kind = self._kind()
-        with blaming("description"):
-            if not (description := self.description.strip() or kind.description):
-                raise ValueError("is required: the model chooses a tool by it.")
-        with blaming("bindings"):
-            bindings = expressions(self.bindings)
-            if unknown := sorted(bindings.keys() - kind.schema["properties"].keys()):
-                raise ValueError(f"{unknown[0]} is not one of the tool's parameters.")
+        kind = None
+        with gathering() as blame:
+            with blame("kind"):
+                kind = self._kind()
+            with blame("description"):
+                description = self.description.strip() or (kind.description if kind else "")
+                if not description and (kind or KINDS.get(self.kind, Kind).takes_parameters):
+                    raise ValueError("is required: the model chooses a tool by it.")
+            with blame("bindings"):
+                bindings = expressions(self.bindings)
+                if kind and (unknown := sorted(bindings.keys() - kind.schema["properties"].keys())):
+                    raise ValueError(f"{unknown[0]} is not one of the tool's parameters.")
+            with blame("lock_key"):
+                lock_key = Expression(self.lock_key) if self.lock_key else None
+        assert kind is not None
         with blaming("parameters"):
             parameters = Parameters(kind.schema, bindings)
-        with blaming("lock_key"):
-            lock_key = Expression(self.lock_key) if self.lock_key else None
         return Spec(
             id=self.pk,
             name=self.name,

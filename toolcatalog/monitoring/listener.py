@@ -37,6 +37,8 @@ class Model(Struct, frozen=True):
     endpoint_id: int
     name: str
     base_url: str
+    #: The path of the page that tests it.
+    test_page: str
 
 
 class TurnReport(Struct, frozen=True):

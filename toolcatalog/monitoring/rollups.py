@@ -28,6 +28,7 @@ from toolcatalog.runtime.slots import Slots
 MINUTE_S = 60
 FAILURES_KEPT = 10
 SLOW_TURNS_KEPT = 8
+PRUNED_AT_ONCE = 5000
 #: A call that takes more than this share of its timeout is slow.
 SLOW_SHARE = 0.8
 FAILED = (Status.TIMEOUT, Status.ERROR, Status.REJECTED)
@@ -145,7 +146,7 @@ class Rollups(Listener):
         self._writer = writer
         self._slots = slots
         self._counts = Counts()
-        self._pruned_in = 0
+        self._prune_at = 0.0
 
     def call_ended(self, report: Report) -> None:
         self._counts.count_call(report)
@@ -163,18 +164,33 @@ class Rollups(Listener):
             counts.add(Measure(name), amount=bool(peak), bucket=peak)
         if counts.amounts:
             self._writer.post(partial(counts.store, now))
-            if self._pruned_in != (minute := int(now // MINUTE_S)):
-                self._pruned_in = minute
-                self._writer.post(partial(prune, now))
+        if now >= self._prune_at:
+            self._prune_at = now + MINUTE_S
+            self._writer.post(self._prune)
 
     async def close(self) -> None:
         await self.tick()
 
+    def _prune(self, _: object) -> None:
+        if prune(time.time()):
+            self._prune_at = 0
 
-def prune(now: float, _: object = None) -> None:
-    for window in WINDOWS.values():
-        for model in (Tally, SlowTurn):
-            model.objects.filter(step_s=window.step_s, start__lt=window.since(now)).delete()
+
+def prune(now: float) -> bool:
+    """Deletes some of what has expired, since turns wait meanwhile. Says whether there is more."""
+    expired: list[QuerySet[Any]] = [
+        model.objects.filter(step_s=window.step_s, start__lt=window.since(now))
+        for window in WINDOWS.values()
+        for model in (Tally, SlowTurn)
+    ]
+    expired.append(
+        Failure.objects.filter(at__lt=datetime.fromtimestamp(WINDOWS["7d"].since(now), UTC))
+    )
+    some = (
+        rows.model.objects.filter(pk__in=rows.order_by().values("pk")[:PRUNED_AT_ONCE])
+        for rows in expired
+    )
+    return any(rows.delete()[0] == PRUNED_AT_ONCE for rows in some)
 
 
 def _failure(tool_id: int, report: Report) -> Failure:

@@ -4,8 +4,6 @@ A span is made once its work has ended, from the same report as the record, so n
 while a turn runs. This module is imported only when tracing is on.
 """
 
-import asyncio
-import random
 from typing import Any
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -13,6 +11,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import (
     NonRecordingSpan,
     SpanContext,
@@ -24,9 +23,10 @@ from opentelemetry.trace import (
 from yarl import URL
 
 from toolcatalog.audit.records import Report
-from toolcatalog.calls import Context, Status, span_of
+from toolcatalog.calls import Context, Status, new_id, span_of
 from toolcatalog.monitoring.listener import Listener, TurnReport
 from toolcatalog.monitoring.metrics import UNKNOWN_TOOL
+from toolcatalog.runtime.tasks import on_own_thread
 
 
 class OurIds(IdGenerator):
@@ -46,7 +46,9 @@ class Traces(Listener):
         self._ids = OurIds()
         resource = Resource.create({"service.name": "toolcatalog"})
         resource = resource.merge(OTELResourceDetector().detect())
-        self._provider = TracerProvider(resource=resource, id_generator=self._ids)
+        self._provider = TracerProvider(
+            resource=resource, id_generator=self._ids, shutdown_on_exit=False
+        )
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("toolcatalog")
 
@@ -55,9 +57,8 @@ class Traces(Listener):
         facts = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": report.call.id}
         facts |= {"gen_ai.tool.type": "function"}
         error = "" if result.status is Status.OK else result.status.value
-        self._ids.span = int(span_of(report.call.id), 16)
         times = result.started_at, result.duration_ms
-        self._emit(report.context, "execute_tool", name, times, error, facts)
+        self._emit(report.context, report.call.id, "execute_tool", name, times, error, facts)
 
     def turn_ended(self, report: TurnReport) -> None:
         context, ending, url = report.context, report.ending, URL(report.model.base_url)
@@ -67,22 +68,23 @@ class Traces(Listener):
             facts = model | server | _usage(asked.prompt_tokens, asked.completion_tokens)
             if asked.finish_reason:
                 facts["gen_ai.response.finish_reasons"] = [asked.finish_reason]
-            self._ids.span = random.getrandbits(64)
             times = asked.started_at, asked.duration_ms
-            self._emit(context, "chat", report.model.name, times, asked.failure, facts)
+            self._emit(context, new_id(), "chat", report.model.name, times, asked.failure, facts)
         facts = model | _usage(ending.prompt_tokens, ending.completion_tokens)
         facts["gen_ai.agent.name"] = context.assistant
         error = ending.status if ending.error else ""
-        self._ids.span = int(span_of(context.trace_id), 16)
         times = report.started_at, ending.duration_ms
-        self._emit(context, "invoke_agent", context.assistant, times, error, facts)
+        self._emit(
+            context, context.trace_id, "invoke_agent", context.assistant, times, error, facts
+        )
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._provider.shutdown)
+        await on_own_thread(self._provider.shutdown)
 
     def _emit(
         self,
         turn: Context,
+        own_id: str,
         operation: str,
         target: str,
         times: tuple[float, float],
@@ -90,7 +92,12 @@ class Traces(Listener):
         facts: dict[str, Any],
     ) -> None:
         self._ids.trace, root = int(turn.trace_id, 16), int(span_of(turn.trace_id), 16)
-        parent = SpanContext(self._ids.trace, root, False, TraceFlags(TraceFlags.SAMPLED))
+        self._ids.span = int(span_of(own_id), 16)
+        # The turn's own span comes last, so the sampler is asked what it will say of that.
+        verdict = self._provider.sampler.should_sample(None, self._ids.trace, "invoke_agent")
+        parent = SpanContext(
+            self._ids.trace, root, False, TraceFlags(verdict.decision is Decision.RECORD_AND_SAMPLE)
+        )
         start_ns = round(times[0] * 1e9)
         span = self._tracer.start_span(
             f"{operation} {target}",

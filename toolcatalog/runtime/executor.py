@@ -119,7 +119,7 @@ class Executor:
             too_long = tool.degraded(Status.REJECTED, "No slot came free within its timeout.")
             raise Verdict(attempt.withdrawn or too_long) from None
         finally:
-            attempt.clock, attempt.queued_ms = None, _ms_since(began)
+            attempt.clock, attempt.queued_ms = None, _elapsed_ms(began)
         if barred := attempt.withdrawn or self.bar(tool.name, attempt.context):
             self.slots.free(tool)
             raise Verdict(barred)
@@ -158,7 +158,7 @@ class Executor:
             outcome_unknown=result.outcome_unknown and not tool.read_only,
             started_at=started_at,
             queued_ms=attempt.queued_ms,
-            duration_ms=_ms_since(began),
+            duration_ms=_elapsed_ms(began),
             request=invocation.request,
             reply=invocation.reply,
         )
@@ -185,5 +185,5 @@ class Executor:
         return result
 
 
-def _ms_since(moment: float) -> float:
+def _elapsed_ms(moment: float) -> float:
     return round((time.monotonic() - moment) * 1000, 2)

@@ -1,16 +1,19 @@
 """What a worker builds once, at start-up, for all of its calls to share."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from django.conf import settings
 
 from toolcatalog.alerts.courier import Courier
-from toolcatalog.alerts.troubles import Troubles, ongoing
+from toolcatalog.alerts.troubles import Troubles
 from toolcatalog.audit.writer import Writer
 from toolcatalog.calls import Context
 from toolcatalog.database import Reader
 from toolcatalog.kinds.base import Clients, http_session
 from toolcatalog.limits import Limits
+from toolcatalog.models import Alert
 from toolcatalog.monitoring.listener import Listener
 from toolcatalog.monitoring.log import Log
 from toolcatalog.monitoring.metrics import Metrics
@@ -23,6 +26,8 @@ from toolcatalog.runtime.snapshot import Snapshot
 from toolcatalog.runtime.tasks import Tasks
 
 TICK_S = 1
+#: How long a stopping worker waits for an alert receiver or a trace collector.
+CLOSING_S = 2
 
 
 class Runtime:
@@ -41,13 +46,13 @@ class Runtime:
         clients = Clients(self.http, limits.reply_bytes)
         self.executor = Executor(catalog, self.outages, self.slots, self.writer, clients, limits)
         self._reader = reader
-        self._courier = Courier(reader, self.tasks, origin)
-        self._troubles = Troubles(self.writer, self.slots)
+        self.troubles = Troubles(self.writer, self.slots)
         self._listeners = [
             Metrics(self.slots),
             Log(),
             Rollups(self.writer, self.slots),
-            self._troubles,
+            self.troubles,
+            Courier(reader, origin),
         ]
         if settings.TOOLCATALOG_TRACING:
             from toolcatalog.monitoring.traces import Traces
@@ -58,18 +63,17 @@ class Runtime:
         return [each for each in self._listeners if each.hears_tries or not context.is_try]
 
     async def start(self) -> None:
-        self._troubles.adopt(await self._reader.run(ongoing))
+        self.troubles.adopt(await self._reader.run(lambda: list(Alert.lasting())))
         self.tasks.every(TICK_S, self._tick)
 
     async def close(self) -> None:
         await self.tasks.cancel()
-        for listener in self._listeners:
-            await listener.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSING_S):
+                await asyncio.gather(*(listener.close() for listener in self._listeners))
         await self.writer.drain()
-        await self._courier.close()
         await self.http.close()
 
     async def _tick(self) -> None:
         for listener in self._listeners:
             await listener.tick()
-        await self._courier.tick()

@@ -106,7 +106,8 @@ class Tries:
     """A worker's running tries. Like a turn, a try goes on when its page is closed."""
 
     def __init__(self, runtime: Runtime, refresh: Callable[[], Awaitable[None]]) -> None:
-        self.runtime = runtime
+        self._runtime = runtime
+        self._stopped = False
         self.running: dict[Try, asyncio.Task[Tried]] = {}
         self._refresh = refresh
 
@@ -115,14 +116,20 @@ class Tries:
     ) -> Tried:
         """A `message_id` runs once. Raises NotTried or NotRecorded."""
         await self._refresh()
-        attempt = Try(self.runtime, user, calls, typed)
+        if self._stopped:
+            raise NotTried("It was not sent, because the server is stopping.")
+        attempt = Try(self._runtime, user, calls, typed)
         self.running[attempt] = task = asyncio.create_task(attempt.run(message_id))
         task.add_done_callback(lambda _: self.running.pop(attempt))
         return await asyncio.shield(task)
 
-    async def close(self) -> None:
+    def stop(self) -> None:
+        """Takes no more, and cancels all but the writes that have been sent."""
+        self._stopped = True
         for attempt in self.running:
             attempt.stop()
+
+    async def ended(self) -> None:
         await asyncio.gather(*self.running.values(), return_exceptions=True)
 
 

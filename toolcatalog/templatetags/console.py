@@ -42,7 +42,7 @@ def number(count: int) -> str:
 @register.filter
 def short(name: str) -> str:
     """What fits in a box of the graph. `truncatechars` is too slow for a thousand of them."""
-    return name if len(name) <= BOX_CHARACTERS else f"{name[: BOX_CHARACTERS - 1]}…"
+    return name if len(name) <= BOX_CHARACTERS else f"{name[:8]}…{name[9 - BOX_CHARACTERS :]}"
 
 
 @register.filter

@@ -24,8 +24,8 @@ def test_a_tool_is_made_from_rows_and_its_page_shows_what_the_model_gets(shop, o
     shop.install(shop.read("get-profile"))
     operator.goto(ADD)
     add_row(operator, "rows", name=" state ", description="Which.", choices="open,  shipped ,")
-    operator.check("[name=rows-0-required]")
     add_row(operator, "rows", name="sizes", type="List of whole numbers", choices="1, 2")
+    operator.uncheck("[name=rows-1-required]")
     add_row(operator, "rows", name="user", source="The user's email")
     add_row(operator, "rows", name="level", source="A prerequisite", detail="get-profile.level")
     add_row(operator, "rows", name="removed")
@@ -134,15 +134,24 @@ def test_every_mistake_is_shown_beside_its_field_with_what_was_typed_kept(shop, 
     source = {"rows-0-source": "A prerequisite"}
     for fields, complaint in [
         ({"name": "b"}, "already exists"),
-        ({"name": "renamed"}, "This would break the tool b: bindings: tag: results.a"),
+        (
+            {"name": "renamed"},
+            "This would break the tool b, whose bindings would be wrong: tag: results.a",
+        ),
         ({"description": " "}, "the model chooses a tool by it"),
         ({"config_url": "https://shop.example/{typo}"}, "{typo} is not one of the tool's param"),
         ({"config_headers": "no colon"}, "Write each line like this"),
         ({"config_headers": "Authorization: x"}, "Put it in a credential"),
         ({"parameters": "{nope"}, "This is not JSON"),
-        ({"parameters": '{"properties": {"a": {"type": "text"}}}'}, "not a valid JSON Schema"),
+        (
+            {"parameters": '{"properties": {"a": {"type": "text"}}}'},
+            "properties.a.type must be string, integer",
+        ),
         ({"bindings": '{"tag": "results.x.id"}'}, "tag: results.x is not available"),
-        ({"timeout_ms": "30001"}, "assistant shop: batch_timeout_ms"),
+        (
+            {"timeout_ms": "30001"},
+            "assistant shop, whose batch timeout is 30000 ms, but a may take 30001 ms",
+        ),
         ({"lock_key": "arguments.nope"}, "arguments.nope is not available"),
         ({"pause_s": "0"}, "greater than or equal to 1"),
         ({"rows-1-name": "tag"}, "Another parameter has this name"),
@@ -164,6 +173,17 @@ def test_every_mistake_is_shown_beside_its_field_with_what_was_typed_kept(shop, 
         expect(field).to_have_value(value)
     assert (snapshot.load().tools["a"].version, Change.objects.count()) == (before, recorded)
 
+    edit(operator, Tool.objects.get(name="c"))
+    save(
+        operator,
+        description="",
+        config_url="shop/:tag",
+        config_headers="Cookie: a",
+        lock_key="a b",
+        pause_s="",
+    )
+    expect(operator.locator("fieldset .errorlist")).to_have_count(5)
+
 
 def test_prerequisites_can_be_swapped_and_removed_but_not_listed_twice(shop, operator):
     shop.install(shop.read("a"), shop.read("b"), shop.read("c", depends_on=["a", "b"]))
@@ -183,15 +203,15 @@ def test_two_operators_do_not_silently_overwrite_each_other(shop, operator, sign
     other = sign_in("omar", "Operators")
     for page in (operator, other):
         edit(page, Tool.objects.get())
-    save(other, timeout_ms="1234", reason="Slow.")
+    save(other, timeout_ms="1234", description="Theirs.", reason="Slow.")
     for _ in range(2):
         save(operator, description="Mine.")
         expect(operator.locator("#conflict")).to_contain_text("omar changed it")
-        expect(operator.locator("#conflict ins")).to_have_text("1234")
+        expect(operator.locator("#conflict ins")).to_have_text(["Theirs.", "1234"])
         assert Tool.objects.get().timeout_ms == 1234
-    operator.get_by_label("Save mine over theirs").check()
+    operator.get_by_label("Save the form as it stands").check()
     save(operator)
-    assert Tool.objects.values_list("description", "timeout_ms").get() == ("Mine.", 10_000)
+    assert Tool.objects.values_list("description", "timeout_ms").get() == ("Mine.", 1234)
 
 
 def test_a_pasted_secret_becomes_one_credential_and_is_kept_nowhere_else(shop, operator):

@@ -85,8 +85,10 @@ async def test_a_try_works_on_a_disabled_tool_and_counts_toward_nothing(site, ol
     assert [tool for tool, _ in await site.sent()] == ["a", "b", "c"]
     await site.stage.behave({})
     assert statuses(await site.ask([call("b"), call("c")])) == [("b", "disabled"), ("c", "ok")]
-    counted = Tally.objects.filter(step_s=60, measure__in=["calls", "error"])
-    assert [tally.amount for tally in await until(lambda: list(counted.all()))] == [1, 1]
+    own = Tally.objects.filter(step_s=60, subject__in=[str(tool.pk) for tool in Tool.objects.all()])
+    counted = own.filter(measure__in=["calls", "error"]).values_list("amount", flat=True)
+    await until(lambda: counted.count() >= 2)
+    assert list(counted) == [1, 1]
     assert not BreakerEvent.objects.exists() and Outage.objects.count() == 1
 
 

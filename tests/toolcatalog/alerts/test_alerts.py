@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import replace
 from datetime import timedelta
 
+from aiohttp import web
 from django.utils import timezone
 
 from benchmarks.harness import free_port
@@ -18,6 +19,7 @@ from tests.world import (
     environment,
     metrics_of,
     script,
+    service,
     serving,
     statuses,
     until,
@@ -73,6 +75,7 @@ async def test_a_write_whose_server_died_is_alerted_too(site, hook):
             doomed.server.process.kill()
     assert await until(lambda: hook.titles) == ["A call of w has an unknown outcome"]
     assert "ended as interrupted" in hook.bodies[0]["text"]
+    assert "interrupted, outcome unknown" in words(Admin(site).get(path_of(Tool.objects.get())))
 
 
 async def test_a_full_queue_alerts_once_and_again_when_it_has_room(site):
@@ -184,4 +187,30 @@ async def test_the_test_button_says_why_nothing_arrived(site, hook):
         Admin(site).post(path_of(receiver, "test"))
         assert "secret-of" not in Admin(site).get(path_of(receiver)).text
     home = words(Admin(site).get("/admin/"))
-    assert "No mail server is set" in home and "The webhook did not take it: ConnectError" in home
+    assert (
+        "No mail server is set" in home
+        and "The webhook did not take it: ClientConnectorError" in home
+    )
+
+
+async def test_the_endpoint_that_failed_is_blamed_and_its_trouble_ends_with_its_use(site):
+    asked, switched = asyncio.Event(), asyncio.Event()
+
+    async def fail(request):
+        asked.set()
+        await switched.wait()
+        return web.Response(status=401)
+
+    async with service(fail) as url:
+        own = {"endpoints": [{"name": "bad", "base_url": url, "model": "m"}]}
+        site.install(extra=own, endpoint="bad")
+        asking = asyncio.create_task(site.ask())
+        await asked.wait()
+        site.install()
+        await site.ask(username="bob")
+        switched.set()
+        await asking
+    await until(lambda: len(titles()) == 2)
+    assert titles() == [
+        f"The model endpoint bad is {news}" for news in ("failing", "no longer used")
+    ]

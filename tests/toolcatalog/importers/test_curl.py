@@ -1,4 +1,5 @@
 # ruff: noqa: E501
+import re
 import shlex
 
 import pytest
@@ -11,6 +12,16 @@ from toolcatalog.models import Tool
 
 URL = "https://shop.example/orders"
 SECRET = "sk_4f9a8b7c6d5e4f3a2b1c"
+UUID = "550e8400-e29b-41d4-a716-446655440000"
+STAND_INS = (
+    "$token",
+    "$(print token)",
+    "YOUR_API_KEY",
+    "<your key>",
+    "[token]",
+    "…",
+    "sk-xxxxxxxx",
+)
 
 
 def draft(command):
@@ -21,7 +32,7 @@ def draft(command):
     "command",
     [
         f"""curl -X POST {URL} -H 'X-Shop: eu' -d '{{"note": "é"}}'""",
-        f"""$ curl -sSL --request=post \\\r\n  --url "{URL}" \\ \r\n -H"X-Shop:eu" --json '{{"note":"é"}}' | jq .""",
+        f"""# An order\n$ curl -sSL --request=post \\\r\n  --url "{URL}" \\ \r\n -H"X-Shop:eu" --json '{{"note":"é"}}' | jq .""",
         f"""curl '{URL}' \\\n -H 'x-empty:' -H 'X-Shop: eu' -H 'sec-ch-ua: "C"' --data-raw $'{{"note":"\\u00e9"}}' --compressed""",
         f'''curl ^"{URL}^" ^\n -H ^"X-Shop: eu^" ^\n --data-raw ^"^{{^\\^"note^\\^":^\\^"é^\\^"^}}^"''',
         f"""\ufeffCURL.exe {URL} `\n -H 'X-Shop: eu' -d '{{"note": "é"}}' """,
@@ -48,6 +59,9 @@ def test_a_command_means_the_same_however_it_was_copied(command):
         ("/{id}/:shop/$USER_NAME/<tag>/{{x}}", "/{id}/{shop}/{user_name}/{tag}/{x}", 5),
         ("/2024-01/a?x=1&x=2&pageToken=t#top", "/2024-01/a", 2),
         ('/a?x=1 -d \'{"y": [{"z": 1}]}\'', "/a?x={x}", 2),
+        ("/rest/api/3/tickets/35436.json|jq .", "/rest/api/3/tickets/{ticket_id}.json", 1),
+        ("/OWNER/topics/{topic}:publish 2>/dev/null", "/{owner}/topics/{topic}:publish", 2),
+        ("""/a/{id} -X PUT -d '{"id": 3, "key": "SHOP"}';""", "/a/{url_id}", 3),
         ("/a -G -d x=1 --data-urlencode 'y=a b'", "/a", 2),
     ],
 )
@@ -70,15 +84,25 @@ def test_what_varies_becomes_a_parameter_of_a_tool_that_compiles(rest, url, name
         (f"{URL} -u {SECRET}:", {"kind": "header", "header": "Authorization"}),
         (f"https://ada:{SECRET}@shop.example", {"kind": "basic", "username": "ada"}),
         (f"{URL}?accessToken={SECRET}", {"kind": "query", "parameter": "accessToken"}),
-        (f"{URL}/bot{SECRET}/send?x={SECRET}", None),
+        (f"{URL}/bot{SECRET}/send?x={SECRET}", {"kind": "query", "parameter": "x"}),
+        (
+            f"{URL} -H 'X-Device: {UUID}' -H 'X-Api-Key: {SECRET}'",
+            {"kind": "header", "header": "X-Api-Key"},
+        ),
+        (
+            f"{URL} -H 'X-Request-Id: {UUID}' -H 'X-CsrfToken: 1' -b s={SECRET}",
+            {"kind": "header", "header": "Cookie"},
+        ),
+        (f"{URL}?user=bob&pwd=hunter2&other=hunter2", {"kind": "query", "parameter": "pwd"}),
+        (f"{URL}/T000/{'X' * 24}?token=+", None),
+        *((f"{URL} -H 'Authorization: Bearer {word}'", None) for word in STAND_INS),
         (f"""{URL} -d '{{"user": {{"password": "{SECRET}"}}}}'""", None),
-        (f"{URL} -H 'Authorization: Bearer $TOKEN'", None),
     ],
 )
 def test_a_secret_becomes_the_credential_and_never_stays_in_the_draft(command, fields):
     made = draft(f"curl {command}")
     assert (made.secret and made.secret.fields) == fields
-    assert SECRET not in str([made.definition, made.notes])
+    assert not re.search(f"{SECRET}|hunter2|XXXX", str([made.definition, made.notes]), re.I)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What a team's own monitoring gets: metrics, probes, rules, a dashboard and traces."""
 
+import asyncio
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from django.conf import settings
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.world import ROOT, call, metrics_of, service, until
+from tests.world import PATIENCE_S, ROOT, call, metrics_of, service, until
 from toolcatalog.models import Outage, Tool, Turn
 
 RULES = ROOT / "deploy/prometheus-rules.yaml"
@@ -168,3 +169,23 @@ def test_with_tracing_off_none_of_it_is_even_imported(db):
         "sys.exit(any(name.startswith('opentelemetry') for name in sys.modules))"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+
+
+async def test_a_turn_that_is_not_sampled_leaves_no_span_of_its_calls(site):
+    site.install(site.read("a"))
+    exports = []
+
+    async def collect(request):
+        exports.append(await request.read())
+        return web.Response()
+
+    async with service(collect) as url:
+        never = {
+            "OTEL_TRACES_SAMPLER": "parentbased_always_off",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": url,
+        }
+        with site.another_server(**never) as traced:
+            await traced.ask([call("a")])
+            traced.server.process.terminate()  # which flushes the spans
+            await asyncio.to_thread(traced.server.process.wait, PATIENCE_S)
+    assert exports == []

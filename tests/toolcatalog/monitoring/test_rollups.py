@@ -47,5 +47,5 @@ def test_each_window_counts_its_own_time_and_older_rows_are_pruned(db):
         figures = [Figures(window) for window in WINDOWS.values()]
         assert [each.calls()[7].calls for each in figures] == [3, 5, 7]
         assert [sum(each.series([7])[7].calls) for each in figures] == [3, 5, 7]
-        prune(now)
+        assert not prune(now)
     assert sum(Tally.objects.values_list("amount", flat=True)) == 3 + 5 + 7
