@@ -6,6 +6,7 @@
 """
 
 import re
+from itertools import chain, count, pairwise
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -26,8 +27,8 @@ NOISE = re.compile(
 PLACEHOLDER = re.compile(
     r"\$?\{\{?([\w-]+)\}?\}|<([\w -]+)>|\$([A-Z][A-Z0-9_]*)|^:(\w+)$|^([A-Z][A-Z_]{3,18})$"
 )
-#: 1042, ORD-1042 or a UUID, with any extension; but not v2.
-ID = re.compile(r"(\d+|[A-Za-z]*[-_]?\d{3,}|[0-9a-fA-F]{8}-[0-9a-fA-F-]{27})(?=\.[a-z]+$|$)")
+#: 1042, ORD-1042 or a UUID, with any extension, or an email address; but not v2.
+ID = re.compile(r"(\d+|[A-Za-z]*[-_]?\d{3,}|[0-9a-fA-F]{8}-[0-9a-fA-F-]{27})(?=\.[a-z]+$|$)|.+@.+")
 #: A number after one of these is the API's version.
 VERSIONED = ("api", "rest", "v", "version")
 PLAIN = re.compile(r"[^\W\d]{1,12}|-?\d{1,6}(\.\d\d?)?|\d{4}-\d\d-\d\d(-[a-z]+)?")
@@ -89,18 +90,18 @@ class Draft:
 
     def _add(self, name: str, about: Json) -> str:
         """Adds a parameter for the URL, and gives its placeholder."""
-        while name in self._properties:
-            name = f"url_{name}"
+        numbered = (f"{name}_{number}" for number in count(2))
+        name = next(free for free in chain([name], numbered) if free not in self._properties)
         self._properties[name] = about
         return f"{{{name}}}"
 
     def _path(self, path: str) -> tuple[str, str]:
         """The path with its ids as parameters, and a word for what it leads to."""
         segments, noun = [], ""
-        for segment in path.split("/"):
+        for before, segment in pairwise(["", *path.split("/")]):
             made_up = f"{_singular(noun)}_id".lstrip("_")
             filled = PLACEHOLDER.sub(lambda m: self._add(_word(m[m.lastindex or 0]), TEXT), segment)
-            if filled == segment and (found := ID.match(segment)) and noun not in VERSIONED:
+            if filled == segment and (found := ID.match(segment)) and before not in VERSIONED:
                 filled = self._add(made_up, _described(found[0])) + segment[found.end() :]
             elif filled == segment and is_opaque(segment):
                 filled = self._add(made_up, TEXT)
@@ -108,7 +109,7 @@ class Draft:
                     f"{filled} stands for a long, random part of the path. If that is a secret "
                     "and not an id, a tool cannot send it from there."
                 )
-            is_word = "{" not in filled and not segment.isdecimal()
+            is_word = "{" not in filled and not segment[:1].isdecimal()
             noun = (_word(segment.removesuffix(".json")) or noun) if is_word else _singular(noun)
             segments.append(filled)
         return "/".join(segments), noun

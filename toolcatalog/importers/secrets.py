@@ -60,7 +60,8 @@ def is_opaque(text: str) -> bool:
     """Long and random to look at. Words joined by dashes are not, even with a digit among them."""
     pieces = re.split(r"[-_/.:]", text)
     is_random = any(
-        (len(piece) > 7 and not piece.isalpha()) or (len(piece) > 19 and not piece[1:3].islower())
+        (len(piece) > 7 and re.search(r"\d", piece))
+        or (len(piece) > 19 and not piece[1:3].islower())
         for piece in pieces
     )
     return is_random and bool(re.fullmatch(r"[\w.:=+/~%-]{20,}", text, re.ASCII))
@@ -102,7 +103,8 @@ def in_pair(place: str, pair: str) -> Found:
         return Found(Certainty.AUTHORIZATION, place, password, fields)
     # The key stands where the name would, and a credential does not keep its user name secret.
     value = f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"
-    value = username if username and STAND_IN.fullmatch(username) else value
+    if ":" not in pair or (username and STAND_IN.fullmatch(username)):
+        value = ""  # curl would ask for the password, or it is only a stand-in
     return Found(
         Certainty.AUTHORIZATION, place, value, {"kind": "header", "header": "Authorization"}
     )

@@ -61,7 +61,7 @@ def test_a_command_means_the_same_however_it_was_copied(command):
         ('/a?x=1 -d \'{"y": [{"z": 1}]}\'', "/a?x={x}", 2),
         ("/rest/api/3/tickets/35436.json|jq .", "/rest/api/3/tickets/{ticket_id}.json", 1),
         ("/OWNER/topics/{topic}:publish 2>/dev/null", "/{owner}/topics/{topic}:publish", 2),
-        ("""/a/{id} -X PUT -d '{"id": 3, "key": "SHOP"}';""", "/a/{url_id}", 3),
+        ("""/a/{id} -X PUT -d '{"id": 3, "key": "SHOP"}';""", "/a/{id_2}", 3),
         ("/a -G -d x=1 --data-urlencode 'y=a b'", "/a", 2),
     ],
 )
@@ -94,6 +94,8 @@ def test_what_varies_becomes_a_parameter_of_a_tool_that_compiles(rest, url, name
             {"kind": "header", "header": "Cookie"},
         ),
         (f"{URL}?user=bob&pwd=hunter2&other=hunter2", {"kind": "query", "parameter": "pwd"}),
+        (f"{URL} -u ada -H 'Accept: application/vnd.github+json'", None),
+        (f"{URL} -H 'Content-Type: application/merge-patch+json'", None),
         (f"{URL}/T000/{'X' * 24}?token=+", None),
         *((f"{URL} -H 'Authorization: Bearer {word}'", None) for word in STAND_INS),
         (f"""{URL} -d '{{"user": {{"password": "{SECRET}"}}}}'""", None),
