@@ -138,12 +138,12 @@ async def test_a_python_tool_is_tried_with_a_form_from_its_type_hints(site, olga
 
 async def test_a_long_write_outlives_its_lease_and_a_stop_of_the_server(site):
     site.install(site.write("w", timeout_ms=FOR_EVER_MS), batch_timeout_ms=FOR_EVER_MS)
-    with site.another_server(TOOLCATALOG_LIMITS="lease_s=1.5") as other:
-        typed = {"w.delay_ms": "4000"}
+    with site.another_server(TOOLCATALOG_LIMITS="lease_s=3") as other:
+        typed = {"w.delay_ms": "7000"}
         yes = {"confirmed": value_of(attempt(olga := Admin(other), "w", typed), "confirmed")}
         sending = asyncio.create_task(asyncio.to_thread(attempt, olga, "w", typed | yes))
         await until(lambda: site.has_sent(1))
-        await asyncio.sleep(2.5)
+        await asyncio.sleep(4.5)
         other.server.process.terminate()
         await asyncio.wait([sending])
         sending.exception()

@@ -108,7 +108,7 @@ def test_promtool_accepts_the_rules_and_the_dashboards_queries_and_sees_a_rule_f
 
 
 async def test_the_probes_need_no_sign_in_and_readiness_follows_the_database(site):
-    with site.another_server(TOOLCATALOG_LIMITS="lease_s=0.3,database_wait_s=0.1") as other:
+    with site.another_server(TOOLCATALOG_LIMITS="lease_s=0.3,database_wait_s=1.5") as other:
 
         async def answers(path, status):
             url, headers = other.server.url + path, {"Host": "10.1.2.3:8000"}

@@ -14,6 +14,9 @@ from toolcatalog.monitoring.figures import Figures, percentiles
 from toolcatalog.monitoring.listener import BatchReport
 from toolcatalog.monitoring.rollups import WINDOWS, Counts, Measure, bucket_of, prune
 
+#: No real tool's id, since a server may still be storing the counts of the last test.
+TOOL = 10**9
+
 
 @given(st.lists(st.floats(0, 3_600_000), min_size=1, max_size=200))
 def test_a_percentile_is_within_six_percent_or_half_a_millisecond(durations):
@@ -40,12 +43,12 @@ def test_busy_time_is_the_time_in_which_any_call_ran(spans):
 def test_each_window_counts_its_own_time_and_older_rows_are_pruned(db):
     now = time.time()
     for hours_ago in (0, 0, 0.5, 2, 22, 25, 160, 170):
-        (counts := Counts()).add(Measure.CALLS, 7)
+        (counts := Counts()).add(Measure.CALLS, TOOL)
         with connection.cursor() as cursor:
             counts.store(now - hours_ago * 3600, cursor)
     for _ in range(2):
         figures = [Figures(window) for window in WINDOWS.values()]
-        assert [each.calls()[7].calls for each in figures] == [3, 5, 7]
-        assert [sum(each.series([7])[7].calls) for each in figures] == [3, 5, 7]
+        assert [each.calls()[TOOL].calls for each in figures] == [3, 5, 7]
+        assert [sum(each.series([TOOL])[TOOL].calls) for each in figures] == [3, 5, 7]
         assert not prune(now)
-    assert sum(Tally.objects.values_list("amount", flat=True)) == 3 + 5 + 7
+    assert sum(Tally.objects.filter(subject=TOOL).values_list("amount", flat=True)) == 3 + 5 + 7
