@@ -182,6 +182,8 @@ class Import:
                 value = values.field_value(field, entry.get(name))
             if isinstance(row, SwitchedRow) and name == "enabled":
                 self._switch(row, None if entry.get(name) is None else value, entry[row.key])
+            elif name == "groups":
+                setattr(row, name, [group and self._group(group) for group in value])
             else:
                 setattr(row, name, value)
 
@@ -200,8 +202,6 @@ class Import:
         row.full_clean(
             ["credential", "endpoint"], validate_unique=False, validate_constraints=False
         )
-        if getattr(row, "groups", None):
-            row.groups = [self._group(name) for name in row.groups]
         row.save()
 
     def _group(self, name: str) -> str:

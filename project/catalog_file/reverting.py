@@ -6,7 +6,7 @@ Only the values that it changed go back. Later changes of other values stay.
 from functools import partial
 from typing import Any
 
-from django.db.models import F
+from django.db.models import Exists, F, OuterRef
 from msgspec.structs import replace
 
 from chat.models import Assistant
@@ -35,6 +35,8 @@ def revert(change: Change, author: Author, agreed: Agreed) -> Imported:
     before, after = change.before, change.after
     later = Change.objects.filter(pk__gt=change.pk, noun__in=NAMING, before__has_key="name")
     renames = later.filter(after__has_key="name").exclude(before__name=F("after__name"))
+    newer = Change.objects.filter(pk__gt=change.pk, version=1, noun=OuterRef("noun"))
+    renames = renames.exclude(Exists(newer.filter(row_id=OuterRef("row_id"))))  # only namesakes
     for noun, old, new in renames.order_by("pk").values_list("noun", "before__name", "name"):
         before, after = (_renamed(side, NAMING[noun], str(old), new) for side in (before, after))
     plan = partial(_plan, change, before, after, _left_by(change))

@@ -257,3 +257,25 @@ def test_an_import_holds_no_lock_while_it_works_and_starts_again_after_an_edit(d
     assert result.changes[0].differences() == [("timeout_ms", "5", "10000")]
     assert Tool.objects.get(name="b").pk > deleted_id and Group.objects.get(name="New")
     assert [change.name for change in Change.objects.all()[:3]] == ["b", "a", "deleted"]
+
+
+def test_a_revert_does_not_take_a_namesake_for_the_tool_that_it_means(db):
+    for tools in (["a"], []):
+        import_catalog({"tools": [tool("a")], "assistants": [{"slug": "s", "tools": tools}]}, {})
+    Tool.objects.get().delete()
+    import_catalog({"tools": [tool("a")]}, {})
+    with tracking(OLGA):
+        Tool.objects.update(name="wipe_all")
+    with pytest.raises(CatalogError, match="there is no tool named a"):
+        undo(Change.objects.get(name="s", version=2))
+
+
+def test_an_import_notices_a_new_order_of_parameters_and_a_deleted_group(db):
+    for order in ("xy", "yx"):
+        document = {
+            "tools": [tool("a", groups="HR", parameters={"properties": {n: {} for n in order}})]
+        }
+        (change,) = import_catalog(document, {}).changes
+    assert change.differences() == [("parameters.properties", "x, y", "y, x")]
+    Group.objects.get(name="HR").delete()
+    assert "'HR' is new" in import_catalog(document, {}).advice[0]

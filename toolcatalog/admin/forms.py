@@ -110,10 +110,10 @@ class CatalogForm(ModelForm):
     def _take_in_their_values(self) -> None:
         """Where only the other one changed a plain field, the form that comes back has theirs."""
         data: Any = copy.copy(self.data)
-        before, row = self.missed[-1].before if self.missed else {}, self.instance
-        for name in (field.name for field in row._meta.fields if not field.is_relation):
-            was, now = before.get(name, {}), getattr(row, name)
-            if not isinstance(was, dict | list) and now != was == self.cleaned_data.get(name, {}):
+        for name in (field.name for field in self.instance._meta.fields if not field.is_relation):
+            mine, now = self.cleaned_data.get(name, {}), getattr(self.instance, name)
+            is_untouched = any(change.before.get(name, now) == mine for change in self.missed)
+            if is_untouched and mine != now and not isinstance(mine, dict | list):
                 data[name] = "" if now is None else str(now)
                 self.taken_in.append(name)
         self.data = data

@@ -79,11 +79,11 @@ class ParameterForm(Form):
 
 
 def rows_of(schema: Any, bindings: Any) -> list[Json]:
-    properties, required = _mapping(_mapping(schema).get("properties")), _required(schema)
+    properties, required = as_mapping(as_mapping(schema).get("properties")), _required(schema)
     return [
         {"was": name, "name": name, "required": name in required}
-        | _facets(_mapping(about))
-        | _source(str(_mapping(bindings).get(name, "")))
+        | _facets(as_mapping(about))
+        | _source(str(as_mapping(bindings).get(name, "")))
         for name, about in properties.items()
     ]
 
@@ -141,7 +141,7 @@ def choices_in(row: Json) -> list[Any]:
 
 def _facets(about: Json) -> Json:
     is_list = about.get("type") == "array"
-    item = _mapping(about.get("items")) if is_list else about
+    item = as_mapping(about.get("items")) if is_list else about
     kind = f"{item.get('type')}{'[]' * is_list}"
     description = str(about.get("description", "")).replace("\r\n", "\n").strip()
     facets = {"type": kind if kind in TYPES else OTHER, "description": description}
@@ -157,7 +157,7 @@ def _facets(about: Json) -> Json:
 def _with_facets(about: Any, was: Json, row: Json) -> Any:
     if all(was[facet] == row[facet] for facet in ("type", "description", "choices")):
         return about
-    about = copy.deepcopy(_mapping(about))
+    about = copy.deepcopy(as_mapping(about))
     is_list, retyped = row["type"].endswith("[]"), row["type"] != was["type"]
     if retyped:
         item = {} if row["type"] == OTHER else {"type": row["type"].removesuffix("[]")}
@@ -178,11 +178,11 @@ def _source(binding: str) -> Json:
 
 
 def _required(schema: Any) -> list[Any]:
-    required = _mapping(schema).get("required")
+    required = as_mapping(schema).get("required")
     return required if isinstance(required, list) else []
 
 
-def _mapping(value: object) -> Json:
+def as_mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 

@@ -8,11 +8,12 @@ from django.core.exceptions import ValidationError
 
 from toolcatalog.admin import parameter_rows
 from toolcatalog.admin.forms import CatalogForm, Form, Rows
-from toolcatalog.admin.parameter_rows import RESULTS, ParameterForm
+from toolcatalog.admin.parameter_rows import RESULTS, ParameterForm, as_mapping
 from toolcatalog.calls import Json
 from toolcatalog.faults import Fault
 from toolcatalog.kinds import KINDS
 from toolcatalog.models import Dependency, Tool
+from toolcatalog.models.fields import LONGEST_TIMEOUT_MS
 from toolcatalog.runtime import snapshot
 from toolcatalog.typed import MappingField, PairsField
 
@@ -98,7 +99,7 @@ class ToolForm(CatalogForm):
 
     def _clean_config(self) -> None:
         """Keeps a value as a file spelt it, unless it was edited."""
-        config = dict(self.instance.config)
+        config = {k: v for k, v in self.instance.config.items() if k in self.kind.fields}
         for key in self.kind.fields:
             if f"config_{key}" in self.changed_data or not self.instance.pk:
                 config[key] = self.cleaned_data.get(f"config_{key}")
@@ -122,7 +123,8 @@ class ToolForm(CatalogForm):
     def _clean_parameters(self) -> None:
         fields, names = self.cleaned_data, set()
         raw = fields["parameters"], fields["bindings"]
-        shown = fields["shown"].get("parameters", {}), fields["shown"].get("bindings", {})
+        schema, bindings = (as_mapping(fields["shown"].get(k)) for k in ("parameters", "bindings"))
+        shown = schema, bindings
         self._raw_was_edited = raw != shown
         for row in (row for row in self._kept_rows if not row.errors):
             if (name := row.cleaned_data["name"]) in names:
@@ -141,6 +143,8 @@ class ToolForm(CatalogForm):
         """What the edit would break: in this tool, in its dependents or in an assistant."""
         tool = forms.models.construct_instance(self, copy.copy(self.instance))
         tool.pk = tool.pk or UNSAVED
+        if not 0 < tool.timeout_ms <= LONGEST_TIMEOUT_MS:
+            return []  # the field's own check says so
         try:
             tool.compile()
         except ValidationError as error:

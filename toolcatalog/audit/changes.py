@@ -8,10 +8,11 @@ from django.apps import apps
 from django.db import transaction
 from django.db.models import F, QuerySet
 from msgspec import Struct
+from msgspec.json import encode
 
 from toolcatalog.calls import Json, new_id
 from toolcatalog.models import BreakerEvent, Change, Revision, Tool
-from toolcatalog.models.changes import same
+from toolcatalog.models.changes import differences, same
 from toolcatalog.models.rows import CatalogRow
 
 
@@ -55,7 +56,7 @@ def record(author: Author, before: Definitions, after: Definitions) -> list[Chan
     for model, pk in before | after:
         version, old, templates = before.get((model, pk), (0, {}, {}))
         own_version, new, _ = after.get((model, pk), (0, {}, {}))
-        if not same(old, new):
+        if encode(old) != encode(new) and (not same(old, new) or any(differences(old, new))):
             row = {"noun": model.noun, "row_id": pk, "name": (new or old)[model.key]}
             who = {"username": author.username, "via": author.via, "reason": author.reason}
             values = {"before": old, "after": new, "templates": templates}

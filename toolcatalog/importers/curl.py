@@ -3,13 +3,14 @@
 import argparse
 import re
 import shlex
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import NoReturn
 from urllib.parse import quote
 
 from msgspec import Struct
 
 MOST_CHARACTERS = 100_000
+MOST_WORDS = 500
 
 BODIES = ("-d", "--data", "--data-raw", "--data-binary", "--data-ascii")
 UPLOADS = ("-F", "--form", "--form-string", "-T", "--upload-file")
@@ -60,7 +61,9 @@ class Parser(argparse.ArgumentParser):
 
 def read(command: str) -> Request:
     """Raises ValueError, in words for an operator."""
-    given, rest = _parser().parse_known_args(_words(command))
+    if len(words := _words(command)) > MOST_WORDS:
+        raise ValueError(f"The command has more than {MOST_WORDS} words.")
+    given, rest = _parser().parse_known_args(words)
     if strange := [word.partition("=")[0] for word in rest if word.startswith("-")]:
         raise ValueError(f"A tool cannot do what {strange[0][:30]} does. Take it out.")
     if given.upload or any(part.startswith("@") for part in [*given.data, *given.json]):
@@ -72,13 +75,15 @@ def read(command: str) -> Request:
     url = urls[0] if "://" in urls[0] or urls[0].startswith(("$", "{")) else f"http://{urls[0]}"
     body = "&".join([*given.data, *map(_encoded, given.data_urlencode)]) or "".join(given.json)
     query = [*map(_encoded, given.url_query), *([body] if given.get and body else [])]
-    url = "&".join([url.partition("#")[0], *query])
+    address, _, own_query = url.partition("#")[0].partition("?")
     headers = [(n.strip(), v.strip()) for n, _, v in (h.partition(":") for h in given.header)]
     headers += [("Cookie", given.cookie)] if given.cookie else []
     headers += [("Authorization", f"Bearer {given.bearer}")] if given.bearer else []
+    if not all(text.isprintable() for text in [url, given.user, *chain(*headers)]):
+        raise ValueError("The URL or a header runs over a line end. Is a quotation mark missing?")
     return Request(
         method=(given.request or ("POST" if body and not given.get else "GET")).upper(),
-        url=url if "?" in urls[0] or not query else url.replace(f"&{query[0]}", f"?{query[0]}", 1),
+        url=f"{address}?{'&'.join(filter(None, [own_query, *query]))}".removesuffix("?"),
         headers=[(name, value) for name, value in headers if value],
         body="" if given.get else body,
         user=given.user,

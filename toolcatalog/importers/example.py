@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from toolcatalog.calls import Json, as_text, as_value
 from toolcatalog.importers import secrets
 from toolcatalog.importers.curl import Request
-from toolcatalog.importers.secrets import Found, is_opaque, is_secret_name
+from toolcatalog.importers.secrets import SECRET_PART, Found, is_opaque, is_secret_name
 from toolcatalog.kinds.http import METHODS, OUR_HEADERS, WITHOUT_BODY
 from toolcatalog.origins import origin_of
 
@@ -33,6 +33,7 @@ ID = re.compile(r"(\d+|[A-Za-z]*[-_]?\d{3,}|[0-9a-fA-F]{8}-[0-9a-fA-F-]{27})(?=\
 VERSIONED = ("api", "rest", "v", "version")
 PLAIN = re.compile(r"[^\W\d]{1,12}|-?\d{1,6}(\.\d\d?)?|\d{4}-\d\d-\d\d(-[a-z]+)?")
 DEEPEST = 16
+MOST_PARAMETERS = 200
 TEXT = {"type": "string"}
 VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "update", "DELETE": "delete"}
 JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -59,7 +60,7 @@ class Draft:
         #: Filled in from the body outwards: its names are the service's, and the URL's are ours.
         self._properties = self._body(request)
         query = self._query(parts.query, in_url=request.method not in WITHOUT_BODY)
-        path, noun = self._path(parts.path)
+        path, noun = self._path(re.sub("(?i);j?sessionid=[^/]*", "", parts.path))
         self.secret = self._choose_secret()
         if request.insecure:
             self.notes.append("-k was left out: a tool always checks the certificate.")
@@ -90,6 +91,8 @@ class Draft:
 
     def _add(self, name: str, about: Json) -> str:
         """Adds a parameter for the URL, and gives its placeholder."""
+        if len(self._properties) >= MOST_PARAMETERS:
+            raise ValueError(f"It would make more than {MOST_PARAMETERS} parameters.")
         numbered = (f"{name}_{number}" for number in count(2))
         name = next(free for free in chain([name], numbered) if free not in self._properties)
         self._properties[name] = about
@@ -123,11 +126,13 @@ class Draft:
             else:
                 values.setdefault(name, []).append(value)
         if not in_url:
-            self._properties |= {
-                n: self._schema(v if v[1:] else v[0], 0) for n, v in values.items()
-            }
+            self._properties |= self._schemas(
+                {n: v if v[1:] else v[0] for n, v in values.items()}, 0
+            )
             return ""
-        pairs = [f"{quote(n)}={self._add(n, _described(v[0]))}" for n, v in values.items()]
+        pairs = [
+            f"{quote(n)}={self._add(n, _discreet(n, _described(v[0])))}" for n, v in values.items()
+        ]
         return f"?{'&'.join(pairs)}" if pairs else ""
 
     def _body(self, request: Request) -> Json:
@@ -149,7 +154,7 @@ class Draft:
         }
         for name in sorted(hidden):
             self.notes.append(f"{name} was left out: a tool cannot send a secret in its body.")
-        return {k: self._schema(v, depth) for k, v in body.items() if k not in hidden}
+        return {k: _discreet(k, self._schema(v, depth)) for k, v in body.items() if k not in hidden}
 
     def _schema(self, value: Any, depth: int) -> Json:
         if isinstance(value, dict):
@@ -180,6 +185,11 @@ def _described(value: Any) -> Json:
     ):
         about["description"] = f"Such as {text}."
     return about
+
+
+def _discreet(name: str, about: Json) -> Json:
+    """Without its example, if the name could be a secret's."""
+    return {k: v for k, v in about.items() if k != "description" or not SECRET_PART.search(name)}
 
 
 def _word(text: str) -> str:

@@ -8,14 +8,16 @@ from enum import IntEnum, auto
 from msgspec import Struct
 
 from toolcatalog.kinds.http import SECRET_NAME
+from toolcatalog.origins import SHORTEST_MASKED
 
-#: These are secret too, as a whole word of a name; and in a header's name, as any part of it.
+#: These are secret too, as a whole word of a name.
 SECRET_WORD = re.compile(
-    r"(.*[-_])?(pass|passphrase|pw|pin|otp|cvc|cvv|jwt|credentials?|session[-_]?id"
+    r"(.*[-_])?(pass|passcode|passphrase|pw|pin|otp|cvc|cvv|jwt|credentials?|session[-_]?id"
     r"|private[-_]?key)",
     re.IGNORECASE,
 )
-SECRET_PART = re.compile("key|token|secret|auth|session|pass|credential|jwt|sign")
+#: These may be, as any part of one.
+SECRET_PART = re.compile("(?i)key|token|secret|auth|session|pass|credential|jwt|sign")
 #: Named like a secret, but only a place in a list.
 CURSOR = re.compile(r"(page|next|continuation|sync).*token|.*cursor", re.IGNORECASE)
 #: Whose data is meant, however random its value looks.
@@ -33,6 +35,7 @@ class Certainty(IntEnum):
     NAMED = auto()
     #: A browser sends its cookies along with whatever else signs the request in.
     COOKIE = auto()
+    #: Only by its look, or by a part of its name.
     OPAQUE = auto()
 
 
@@ -79,15 +82,22 @@ def in_header(name: str, value: str) -> Found | None:
         return Found(Certainty.AUTHORIZATION, place, value, own)
     if lower == "cookie":
         return Found(Certainty.COOKIE, place, value, own)
-    if is_secret_name(name) or SECRET_PART.search(lower):
-        return Found(Certainty.OPAQUE if "srf" in lower else Certainty.NAMED, place, value, own)
-    if is_opaque(value) and not TENANT.search(lower):
+    if (is_secret_name(name) and "srf" not in lower) or scheme.lower() in (
+        "bearer",
+        "token",
+        "basic",
+    ):
+        return Found(Certainty.NAMED, place, value, own)
+    is_hinted = SECRET_PART.search(lower) and not (value.isalpha() and len(value) < SHORTEST_MASKED)
+    if is_hinted or (is_opaque(value.rpartition(" ")[2]) and not TENANT.search(lower)):
         return Found(Certainty.OPAQUE, place, value, own)
     return None
 
 
 def in_query(name: str, value: str) -> Found | None:
     place, fields = f"{name} in the query", {"kind": "query", "parameter": name}
+    if is_opaque(name):  # no credential can send it, so it is only noted
+        return Found(Certainty.OPAQUE, "A long, random name in the query", "", fields)
     if is_secret_name(name):
         return Found(Certainty.NAMED, place, value, fields)
     if is_opaque(value) and not (re.search("(?i)ids?$", name) or CURSOR.fullmatch(name)):

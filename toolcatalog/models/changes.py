@@ -73,11 +73,15 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[Difference]:
     sides = [side for side in (old, new) if side is not None]
     if any(sides) and all(isinstance(side, dict) for side in sides):
         old, new = old or {}, new or {}
+        if path.endswith(".properties") and old.keys() == new.keys() and list(old) != list(new):
+            yield Difference(path, ", ".join(old), ", ".join(new))  # the model reads them in order
         for key in new | old:
             yield from differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
     elif any(isinstance(side, str) and side.startswith(HIDDEN) for side in sides):
         if old != new:
-            yield Difference(path, "(a secret)" if old else "", "(a new secret)" if new else "")
+            yield Difference(
+                path, "(a secret)" if old else "", f"(a {'new ' * bool(old)}secret)" if new else ""
+            )
     elif _are_names(old) and _are_names(new) and set(old) != set(new) and set(old) & set(new):
         own = (
             [name for name in one if name not in other] for one, other in ((old, new), (new, old))

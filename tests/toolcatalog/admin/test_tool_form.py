@@ -153,6 +153,7 @@ def test_every_mistake_is_shown_beside_its_field_with_what_was_typed_kept(shop, 
             "assistant shop, whose batch timeout is 30000 ms, but a may take 30001 ms",
         ),
         ({"lock_key": "arguments.nope"}, "arguments.nope is not available"),
+        ({"timeout_ms": "9" * 300}, "less than or equal to"),
         ({"pause_s": "0"}, "greater than or equal to 1"),
         ({"rows-1-name": "tag"}, "Another parameter has this name"),
         ({"rows-1-name": ""}, "Name it, or remove the row"),
@@ -204,14 +205,16 @@ def test_two_operators_do_not_silently_overwrite_each_other(shop, operator, sign
     for page in (operator, other):
         edit(page, Tool.objects.get())
     save(other, timeout_ms="1234", description="Theirs.", reason="Slow.")
-    for _ in range(2):
+    for theirs in ("1234", "2345"):
         save(operator, description="Mine.")
         expect(operator.locator("#conflict")).to_contain_text("omar changed it")
-        expect(operator.locator("#conflict ins")).to_have_text(["Theirs.", "1234"])
-        assert Tool.objects.get().timeout_ms == 1234
+        expect(operator.locator("#conflict ins")).to_contain_text(["Theirs.", theirs])
+        assert Tool.objects.get().description == "Theirs."
+        edit(other, Tool.objects.get())
+        save(other, timeout_ms="2345")
     operator.get_by_label("Save the form as it stands").check()
     save(operator)
-    assert Tool.objects.values_list("description", "timeout_ms").get() == ("Mine.", 1234)
+    assert Tool.objects.values_list("description", "timeout_ms").get() == ("Mine.", 2345)
 
 
 def test_a_pasted_secret_becomes_one_credential_and_is_kept_nowhere_else(shop, operator):
