@@ -1,6 +1,6 @@
 """Where a turn's time went. It reads no column that holds anyone's words or data."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from django.core.exceptions import PermissionDenied
@@ -37,7 +37,17 @@ class Line(NamedTuple):
     tool_id: int | None
     duration_ms: float
     notes: list[str]
-    parts: list[Any]
+    parts: list[Part]
+    #: When its work began, after any waiting.
+    began: float
+
+    def bars(self, start: float, length: float) -> list[tuple[str, str, str]]:
+        """The look, the place and the width of each part, on a track of this many seconds."""
+        return [
+            (part.look, percent(part.start - start, length), percent(part.end - part.start, length))
+            for part in self.parts
+            if part.end > part.start or part is self.parts[-1]
+        ]
 
 
 def waterfall(request: HttpRequest, trace_id: str) -> HttpResponse:
@@ -49,17 +59,12 @@ def waterfall(request: HttpRequest, trace_id: str) -> HttpResponse:
     runs = [_run(call) for call in calls if call.sent]
     lines = [_round(number, each) for number, each in enumerate(ROUNDS.decode(turn.rounds), 1)]
     lines += [_call(call, names, runs) for call in calls]
-    lines.sort(key=lambda line: line.parts[-1 if line.name in names.values() else 0].start)
+    lines.sort(key=lambda line: line.began)
     start = turn.started_at.timestamp()
     length = max([turn.duration_ms / 1000, 0.001, *(line.parts[-1].end - start for line in lines)])
-    for line in lines:
-        line.parts[:] = [
-            (part.look, percent(part.start - start, length), percent(part.end - part.start, length))
-            for part in line.parts
-            if part.end > part.start or part is line.parts[-1]
-        ]
+    drawn = [(line, line.bars(start, length)) for line in lines]
     ticks = [(percent(quarter, 4), length * 250 * quarter) for quarter in range(5)]
-    return page(request, "waterfall", "Waterfall of a turn", turn=turn, lines=lines, ticks=ticks)
+    return page(request, "waterfall", "Waterfall of a turn", turn=turn, lines=drawn, ticks=ticks)
 
 
 def _round(number: int, asked: Round) -> Line:
@@ -69,7 +74,7 @@ def _round(number: int, asked: Round) -> Line:
     if asked.failure or not asked.prompt_tokens:
         notes = [f"failed: {asked.failure}"] if asked.failure else []
     parts = [Part("thinking", start, first), Part("down" if asked.failure else "model", first, end)]
-    return Line(f"Model, round {number}", None, asked.duration_ms, notes, parts)
+    return Line(f"Model, round {number}", None, asked.duration_ms, notes, parts, start)
 
 
 def _run(call: ToolCall) -> Part:
@@ -92,4 +97,6 @@ def _call(call: ToolCall, names: dict[str, str], runs: list[Part]) -> Line:
     others = sum(other.start < run.end and run.start < other.end for other in runs) - 1
     if call.sent and others > 0:
         notes.append(f"ran beside {others} other{'s' * (others > 1)}")
-    return Line(names[call.id], call.tool_id, call.duration_ms, notes, [wait, queue, run])
+    return Line(
+        names[call.id], call.tool_id, call.duration_ms, notes, [wait, queue, run], run.start
+    )
