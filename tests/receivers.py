@@ -18,8 +18,7 @@ class Listening(BaseHTTPRequestHandler):
         hook.attempts += 1
         hook.open.wait()
         if (status := hook.status) == 200:
-            hook.bodies.append(json.loads(body) if self.command == "POST" else {})
-            hook.requests.append(self)
+            hook.bodies.append(json.loads(body))
         self.send_response(status)
         self.end_headers()
         self.wfile.write(f"nothing at {self.path}".encode())
@@ -32,7 +31,7 @@ class Hook(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Listening)
         self.url = f"http://127.0.0.1:{self.server_port}/services/T0/secret-of-the-hook"
-        self.status, self.attempts, self.bodies, self.requests = 200, 0, [], []
+        self.status, self.attempts, self.bodies = 200, 0, []
         #: Cleared, it accepts requests and answers none.
         self.open = threading.Event()
         self.open.set()
