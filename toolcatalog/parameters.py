@@ -33,8 +33,7 @@ class Parameters:
         kept = {name: value for name, value in arguments.items() if name in self.free}
         if self._validator.is_valid(kept):
             return kept
-        errors = islice(self._validator.iter_errors(kept), MOST_COMPLAINTS)
-        raise ValueError("; ".join(map(_complaint, errors)))
+        raise ValueError("; ".join(complaint for _, complaint in self.complaints(kept)))
 
     def complaints(self, arguments: Json) -> Iterator[tuple[str, str]]:
         """What is wrong with these unbound arguments, each with its parameter if it has one."""

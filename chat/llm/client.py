@@ -15,7 +15,7 @@ import openai
 from chat.llm.endpoint import Endpoint, ModelFailure, ModelSilent
 from chat.llm.stream import Reply
 from toolcatalog.calls import storable
-from toolcatalog.kinds.base import QUOTED_CHARACTERS, describe
+from toolcatalog.kinds.base import QUOTED_CHARACTERS, describe, read_body
 from toolcatalog.origins import proxy_for
 
 #: While text streams, the connection is read this often. So each read is one frame to the user.
@@ -51,12 +51,7 @@ class Models:
         try:
             async with asyncio.timeout(endpoint.silence_s):
                 async with await self._post(endpoint, request) as response:
-                    body = b""
-                    while len(body) < UNSTREAMED_BYTES and (
-                        data := await response.content.readany()
-                    ):
-                        body += data
-                    return body
+                    return bytes(await read_body(response, UNSTREAMED_BYTES))
         except TimeoutError:
             raise _silence(endpoint) from None
         except (openai.OpenAIError, aiohttp.ClientError) as error:

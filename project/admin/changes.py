@@ -73,10 +73,8 @@ def revert_change(request: HttpRequest, pk: int) -> HttpResponse:
     screen = f"admin:{options.app_label}_{options.model_name}"
     if change.verb == "added":
         return redirect(f"{screen}_delete", change.row_id)
-    form, title = (
-        RevertForm(request.POST if request.method == "POST" else None),
-        f"Revert: {change}",
-    )
+    form = RevertForm(request.POST if request.method == "POST" else None)
+    title = f"Revert: {change}"
     agreed = as_previewed(request) if form.is_valid() else lambda changes: False
     reason = form.cleaned_data["reason"] if form.is_valid() else ""
     undone = f"Reverts version {change.version}. {reason}".strip()
@@ -87,9 +85,6 @@ def revert_change(request: HttpRequest, pk: int) -> HttpResponse:
     except CatalogError as error:
         return page(request, "revert", title, change=change, faults=str(error).split("\n"))
     if not (result.applied and result.changes):
-        made = {field: new for field, _, new in change.differences()}
-        undone_now = (d for each in result.changes[:1] for d in each.differences())
-        later = [field for field, old, _ in undone_now if change.after and made.get(field) != old]
         digest = digest_of(result.changes)
         return page(
             request,
@@ -99,7 +94,14 @@ def revert_change(request: HttpRequest, pk: int) -> HttpResponse:
             form=form,
             result=result,
             digest=digest,
-            later=later,
+            later=_edited_since(change, result.changes),
         )
     messages.success(request, f"Reverted version {change.version} of {change.noun} {change.name}.")
     return redirect(f"{screen}_change", change.row_id)
+
+
+def _edited_since(change: Change, reverting: list[Change]) -> list[str]:
+    """The fields in which the revert would also undo a later edit."""
+    made = {field: new for field, _, new in change.differences()}
+    undone = (d for each in reverting[:1] for d in each.differences())
+    return [field for field, old, _ in undone if change.after and made.get(field) != old]

@@ -10,7 +10,7 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
 from toolcatalog.admin.charts import percent
-from toolcatalog.admin.health import add_details, window_in, worst_first
+from toolcatalog.admin.health import add_latencies, add_sparklines, window_in, worst_first
 from toolcatalog.admin.pages import lent, page
 from toolcatalog.admin.tool_state import States
 from toolcatalog.models import Alert, Delivery, Receiver
@@ -31,7 +31,8 @@ def home(request: HttpRequest) -> HttpResponse:
     sought = request.GET.get("q", "").strip().lower()
     found = [health for health in every if sought in health.tool.name.lower()]
     tools = Paginator(found, TOOLS_A_PAGE).get_page(request.GET.get("page"))
-    add_details(list(tools), figures)
+    add_latencies(tools, figures)
+    add_sparklines(tools, figures)
     return page(
         request,
         "home",

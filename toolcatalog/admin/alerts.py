@@ -8,12 +8,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, reverse
-from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from toolcatalog.admin.base import CatalogAdmin, ReadOnlyAdmin
 from toolcatalog.admin.forms import CatalogForm, secret_field
-from toolcatalog.admin.pages import route
+from toolcatalog.admin.pages import link_to, route
 from toolcatalog.alerts.sending import note_attempt, send
 from toolcatalog.models import Alert, Delivery, Receiver
 
@@ -84,7 +83,7 @@ class AlertAdmin(ReadOnlyAdmin):
         return alerts.prefetch_related("deliveries")
 
     def link(self, alert: Alert) -> str:
-        return format_html('<a class="link" href="{0}">{0}</a>', alert.path)
+        return link_to(alert.path, alert.path)
 
     def delivered(self, alert: Alert) -> str:
         return "; ".join(map(str, alert.deliveries.all())) or "There was no receiver."

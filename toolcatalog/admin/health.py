@@ -55,12 +55,16 @@ def worst_first(states: States, figures: Figures) -> list[Health]:
     return sorted((Health(row, states.of(row), counts[row.pk]) for row in rows), key=Health.rank)
 
 
-def add_details(shown: Sequence[Health], figures: Figures) -> None:
-    ids = [health.tool.pk for health in shown]
-    latencies, series = figures.latencies(ids), figures.series(ids)
+def add_latencies(shown: Sequence[Health], figures: Figures) -> None:
+    latencies = figures.latencies([health.tool.pk for health in shown])
     for health in shown:
         health.latencies = latencies[health.tool.pk]
         health.percentiles = percentiles(health.latencies)
+
+
+def add_sparklines(shown: Sequence[Health], figures: Figures) -> None:
+    series = figures.series([health.tool.pk for health in shown])
+    for health in shown:
         health.chart = charts.sparkline(series[health.tool.pk])
 
 
@@ -70,7 +74,7 @@ class ToolPanel:
     def __init__(self, tool: Tool, window: Window) -> None:
         states, self.figures = States(), Figures(window)
         self.health = Health(tool, states.of(tool), self.figures.calls([tool.pk])[tool.pk])
-        add_details([self.health], self.figures)
+        add_latencies([self.health], self.figures)
         self.histogram = charts.histogram(self.health.latencies, tool.timeout_ms)
         self.spec = states.catalog.tools.get(tool.name)
         self.faults = [fault for fault in states.catalog.faults if fault.name == tool.name]

@@ -8,6 +8,7 @@ from django.contrib.auth.decorators import permission_required
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
+from django.utils.html import format_html
 
 NO_WORKER = "This needs the server that `toolcatalog serve` starts."
 
@@ -26,3 +27,7 @@ def page(request: HttpRequest, template: str, title: str, **context: Any) -> Tem
 def lent(request: HttpRequest, name: str) -> Any:
     """A part of the worker that serves the request. None under any other server."""
     return getattr(request, "scope", {}).get(name)
+
+
+def link_to(url: str, words: str) -> str:
+    return format_html('<a class="link" href="{}">{}</a>', url, words)

@@ -6,11 +6,10 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.urls import URLPattern, reverse
-from django.utils.html import format_html
 from unfold.decorators import display
 
 from toolcatalog.admin.base import ReadOnlyAdmin
-from toolcatalog.admin.pages import route
+from toolcatalog.admin.pages import link_to, route
 from toolcatalog.admin.waterfall import waterfall
 from toolcatalog.calls import EXPLAINED, Status
 from toolcatalog.models import RUNNING, BreakerEvent, Change, Tool, ToolCall, Turn
@@ -22,10 +21,6 @@ STATUS_COLOURS = {
 }
 #: Columns that can be megabytes long, which a list has no use for.
 CONTENTS = {ToolCall: ("asked", "result", "told"), Turn: ("answer",)}
-
-
-def _link(url: str, words: str) -> str:
-    return format_html('<a class="link" href="{}">{}</a>', url, words)
 
 
 class RecordAdmin(ReadOnlyAdmin):
@@ -68,7 +63,7 @@ class ToolCallAdmin(RecordAdmin):
 
     def turn(self, call: ToolCall) -> str:
         url = reverse("admin:toolcatalog_turn_change", args=[call.trace_id])
-        return _link(url, call.trace_id)
+        return link_to(url, call.trace_id)
 
     @admin.display(description="Tool version")
     def version(self, call: ToolCall) -> str:
@@ -76,7 +71,7 @@ class ToolCallAdmin(RecordAdmin):
         number = call.tool_version.partition("-")[0]
         made = Change.objects.filter(noun=Tool.noun, row_id=call.tool_id or 0)
         if number.isdecimal() and (pk := made.filter(version=number).values_list("pk").first()):
-            return _link(reverse("admin:toolcatalog_change_change", args=pk), call.tool_version)
+            return link_to(reverse("admin:toolcatalog_change_change", args=pk), call.tool_version)
         return call.tool_version
 
 
@@ -102,11 +97,11 @@ class TurnAdmin(RecordAdmin):
         return [own, *super().get_urls()]
 
     def timing(self, turn: Turn) -> str:
-        return _link(reverse("admin:toolcatalog_turn_waterfall", args=[turn.id]), "Its waterfall")
+        return link_to(reverse("admin:toolcatalog_turn_waterfall", args=[turn.id]), "Its waterfall")
 
     def calls(self, turn: Turn) -> str:
         url = reverse("admin:toolcatalog_toolcall_changelist", query={"trace_id": turn.id})
-        return _link(url, "Its calls")
+        return link_to(url, "Its calls")
 
 
 @admin.register(BreakerEvent)

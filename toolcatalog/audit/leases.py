@@ -16,18 +16,21 @@ from toolcatalog.monitoring.metrics import CALLS, UNKNOWN_OUTCOMES
 log = logging.getLogger(__name__)
 
 CAUSE = "The worker stopped before the end was recorded."
+TURN_ENDING = {"status": Status.INTERRUPTED, "error": CAUSE}
+CALL_ENDING = {**TURN_ENDING, "outcome_unknown": True}
+LOGGED = ("trace_id", "tool", "username")
 
 
 async def renew_leases(writer: Writer, alive: Collection[str], lease_s: float) -> None:
     turns, calls = await writer.commit(partial(_renew, alive, lease_s))
-    ending = {"status": Status.INTERRUPTED, "error": CAUSE}
-    for facts in calls:
-        if facts.pop("started_by") != "try":
-            CALLS.labels(facts["tool"], Status.INTERRUPTED.value).inc()
+    for call in calls:
+        if call["started_by"] != "try":
+            CALLS.labels(call["tool"], Status.INTERRUPTED.value).inc()
             UNKNOWN_OUTCOMES.inc()
-        log.warning("call ended", extra={"facts": facts | ending | {"outcome_unknown": True}})
+        facts = {name: call[name] for name in LOGGED} | {"call": call["id"]}
+        log.warning("call ended", extra={"facts": facts | CALL_ENDING})
     for facts in turns:
-        log.warning("turn ended", extra={"facts": facts | ending})
+        log.warning("turn ended", extra={"facts": facts | TURN_ENDING})
 
 
 def _renew(alive: Collection[str], lease_s: float, _: object) -> tuple[list[Json], list[Json]]:
@@ -36,18 +39,15 @@ def _renew(alive: Collection[str], lease_s: float, _: object) -> tuple[list[Json
     running.filter(id__in=alive).update(lease_until=now + lease_s)
     expired = running.filter(lease_until__lt=now)
     turns = [dict(row) for row in expired.values(trace_id=F("id"))]
-    expired.update(status=Status.INTERRUPTED, error=CAUSE)
+    expired.update(**TURN_ENDING)
 
     in_a_turn = Exists(running.filter(id=OuterRef("trace_id")))
     orphans = ToolCall.objects.filter(~in_a_turn, status=RUNNING).order_by()
-    calls = [
-        dict(row)
-        for row in orphans.values("trace_id", "tool", "username", "started_by", call=F("id"))
-    ]
-    ending = {"status": Status.INTERRUPTED, "outcome_unknown": True, "error": CAUSE}
-    for call in orphans.values(*ALERTED, "started_at"):
-        alert_unknown_outcome(call | ending)
+    wanted = {"id", "started_by", "started_at", *LOGGED, *ALERTED}
+    calls = list(orphans.values(*wanted))
+    for call in calls:
+        alert_unknown_outcome(call | CALL_ENDING)
         own = {"tool_id": call["tool_id"], "trace_id": call["trace_id"], "at": call["started_at"]}
-        Failure.objects.create(**own, **ending)
-    orphans.update(**ending)
+        Failure.objects.create(**own, **CALL_ENDING)
+    orphans.update(**CALL_ENDING)
     return turns, calls

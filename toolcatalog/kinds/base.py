@@ -29,6 +29,14 @@ def http_session() -> aiohttp.ClientSession:
     )
 
 
+async def read_body(response: aiohttp.ClientResponse, enough: int) -> bytearray:
+    """Reads to the end of the body, or to the first chunk that makes `enough` bytes."""
+    body = bytearray()
+    while len(body) < enough and (chunk := await response.content.readany()):
+        body += chunk
+    return body
+
+
 class Kind(ABC):
     """One tool's configuration, checked and ready to run."""
 

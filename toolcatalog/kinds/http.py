@@ -13,7 +13,7 @@ from yarl import URL
 from toolcatalog.calls import Json, Result, Status, span_of
 from toolcatalog.faults import blaming, gathering
 from toolcatalog.functions import Invocation
-from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe
+from toolcatalog.kinds.base import QUOTED_CHARACTERS, Clients, Kind, describe, read_body
 from toolcatalog.kinds.resending import Guard, NotResent
 from toolcatalog.kinds.urls import UrlTemplate
 from toolcatalog.origins import MASK, Secret
@@ -125,9 +125,7 @@ class Http(Kind):
 
 async def _read(response: ClientResponse, most: int) -> tuple[str, bool]:
     """The start of the body, and whether there was more."""
-    body = bytearray()
-    while len(body) <= most and (chunk := await response.content.readany()):
-        body += chunk
+    body = await read_body(response, most + 1)
     text = body[:most].decode(_charset(response), "replace")
     return text.removeprefix("\ufeff"), len(body) > most
 

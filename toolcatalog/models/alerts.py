@@ -37,8 +37,7 @@ class Receiver(SecretRow, SwitchedRow):
     def enter(self, secret: str) -> None:
         with blaming("url"):
             origin_of(secret)
-            if not secret.isprintable():
-                raise ValueError("must be a single line of text.")
+            self._check_one_line(secret)
         self._seal(secret)
 
     def url(self) -> str:

@@ -48,8 +48,7 @@ class Credential(SecretRow):
         with blaming("origin"):
             origin = origin_of(self.origin)
         with blaming("secret"):
-            if not secret.isprintable():
-                raise ValueError("must be a single line of text.")
+            self._check_one_line(secret)
         self._seal(origin, secret)
 
     def clean(self) -> None:

@@ -6,6 +6,8 @@ from toolcatalog.calls import Status
 
 #: The status of a write or a turn whose end is not yet recorded.
 RUNNING = "running"
+#: Whom a breaker event affects, unless it names users.
+ALL_USERS = "everyone"
 
 
 class TurnRecord(models.Model):
@@ -116,7 +118,7 @@ class BreakerEvent(models.Model):
     tool_id = models.BigIntegerField(db_index=True)
     change = models.CharField(max_length=16, choices=Change)
     affects = models.TextField(
-        default="everyone", help_text="Everyone, or the user for whom alone it changed."
+        default=ALL_USERS, help_text="Everyone, or the user for whom alone it changed."
     )
     operator = models.CharField(max_length=150, blank=True, help_text="Empty if it was automatic.")
     reason = models.TextField()

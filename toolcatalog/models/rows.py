@@ -90,6 +90,11 @@ class SecretRow(CatalogRow):
         """Raises ValidationError."""
         raise NotImplementedError
 
+    @staticmethod
+    def _check_one_line(secret: str) -> None:
+        if not secret.isprintable():
+            raise ValueError("must be a single line of text.")
+
     def _seal(self, *parts: str) -> None:
         with suppress(ValueError):
             if self._unseal() == list(parts):

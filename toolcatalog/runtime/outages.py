@@ -12,12 +12,12 @@ from toolcatalog.audit.writer import Writer
 from toolcatalog.calls import Status, User
 from toolcatalog.database import Reader, select
 from toolcatalog.models import Alert, BreakerEvent, Outage, Tool
+from toolcatalog.models.records import ALL_USERS
 from toolcatalog.runtime.breaker import Breaker, Change, Move, Pause, Ticket
 from toolcatalog.spec import Recovery, Spec
 
 log = logging.getLogger(__name__)
 
-ALL_USERS = "everyone"
 NEXT = {
     Recovery.AUTO: "After {pause_s} s, one call that succeeds restores it.",
     Recovery.MANUAL: "It stays disabled until an operator restores it.",

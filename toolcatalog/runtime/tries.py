@@ -47,7 +47,7 @@ class Tried(Struct, frozen=True):
 
 def asked_for(tool: Spec, catalog: Snapshot) -> list[Spec]:
     """The calls that a model would have to make: the gates, then the tool."""
-    return list(dict.fromkeys(_gates_first(tool, catalog, set())))
+    return list(_gates_first(tool, catalog, set()))
 
 
 def _gates_first(tool: Spec, catalog: Snapshot, seen: set[str]) -> Iterator[Spec]:
